@@ -1,0 +1,1 @@
+"""Site compositions, charge balance, radii, tolerance factors and spaces."""

@@ -1,0 +1,201 @@
+"""The documents that a store holds. Energies are in eV, lengths in Å."""
+
+import base64
+import hashlib
+import json
+from collections import Counter
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+if TYPE_CHECKING:
+    from ase import Atoms
+
+FORMAT_VERSION = 1
+
+Vector = tuple[float, float, float]
+Kind = Literal["candidate", "reference", "relaxation", "imported"]
+Origin = Literal["potential", "dft", "imported"]
+Scale = Literal["mp", "mp2020", "own"]
+Verdict = Literal["done", "failed", "unconverged", "not_perovskite", "out_of_time"]
+State = Literal["waiting", "running", "cancelled"] | Verdict
+Ending = Literal[
+    "finished", "interrupted", "crashed", "hung", "out_of_time", "cancelled", "refused"
+]
+
+
+def digest(content: object) -> str:
+    """A short name for JSON data, which no spreadsheet takes for a number."""
+    hashed = hashlib.sha256(json.dumps(content, sort_keys=True).encode()).digest()
+    return base64.b32encode(hashed).decode().lower()[:12]
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="microseconds")
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
+
+
+class Geometry(Record):
+    """A periodic cell."""
+
+    symbols: list[str]
+    cell: list[Vector]
+    positions: list[Vector] = Field(description="Cartesian.")
+    moments: list[float] | None = Field(None, description="Magnetic, in Bohr magnetons.")
+
+    @classmethod
+    def of(cls, atoms: "Atoms") -> "Geometry":
+        moments = atoms.arrays.get("initial_magmoms")
+        return cls(
+            symbols=atoms.get_chemical_symbols(),
+            cell=atoms.cell.array.round(8).tolist(),
+            positions=atoms.positions.round(8).tolist(),
+            moments=None if moments is None else moments.tolist(),
+        )
+
+    def atoms(self) -> "Atoms":
+        from ase import Atoms
+
+        return Atoms(self.symbols, self.positions, cell=self.cell, magmoms=self.moments, pbc=True)
+
+    @property
+    def counts(self) -> Counter[str]:
+        return Counter(self.symbols)
+
+
+class Start(Record):
+    """What a calculation begins from, and what it must still be at the end."""
+
+    geometry: Geometry
+    b_sites: list[int] = Field([], description="The octahedral atoms; empty if not a perovskite.")
+    fixed_cell: bool = Field(False, description="True of a molecule or a slab in its vacuum.")
+
+
+class Scheme(Record):
+    """What sets the zero of an energy. Energies of different schemes are never subtracted."""
+
+    program: str
+    method: str = Field(description="The functional, or the potential and its version.")
+    settings: dict[str, Any] = {}
+
+    @property
+    def id(self) -> str:
+        return digest(self.model_dump())
+
+
+class Outcome(Record):
+    """How one step of a calculation ended."""
+
+    step: str
+    state: Verdict
+    cause: str = ""
+    folder: str = Field("", description="Relative to the campaign's folder, unless imported.")
+    energy: float | None = Field(None, description="Raw total energy of the cell.")
+    geometry: Geometry | None = None
+    basis: dict[str, str] = Field({}, description="Each element's pseudopotential and U.")
+    ionic_steps: int = 0
+    max_force: float | None = None
+    corrections: list[str] = Field([], description="What was changed to get past an error.")
+    seconds: float = 0
+    versions: dict[str, str] = {}
+    details: dict[str, Any] | None = Field(None, description="Of any size; in the JobStore only.")
+
+
+class Attempt(Record):
+    """One handing of a calculation to an executor."""
+
+    submitted: str
+    executor: str
+    cores: int = 1
+    ending: Ending | None = None
+    cause: str = ""
+    seconds: float = 0
+
+
+class Prediction(Record):
+    """The surrogate's formation energy when it picked the candidate, in eV/atom."""
+
+    mean: float
+    std: float
+
+
+class Calculation(Record):
+    """One structure, one engine, and all that happened to it."""
+
+    format: int = FORMAT_VERSION
+    campaign: str
+    id: str = Field(description="A hash of the inputs.")
+    kind: Kind
+    formula: str
+    sites: dict[Literal["A", "B"], dict[str, str]] | None = Field(None, description="Exact shares.")
+    state: State = "waiting"
+    cause: str = Field("", description="Why there is no energy, or no formation energy.")
+    engine: str
+    origin: Origin
+    scheme: Scheme
+    scheme_id: str
+    scale: Scale = Field(
+        description="mp: raw Materials Project energies; mp2020: with its corrections already in; "
+        "own: neither, so the references are calculations of the same scheme."
+    )
+    setup: str = Field(description="A hash of every engine setting that can change a result.")
+    settings: dict[str, Any] = {}
+    start: Start | None = None
+    prediction: Prediction | None = None
+    attempts: list[Attempt] = []
+    retried_at: int = Field(0, description="How many attempts there were at the last `retry`.")
+    outcomes: list[Outcome] = Field([], description="One for each step; the last is the result.")
+    energy: float | None = Field(None, description="Raw total energy; only of a usable result.")
+    atoms: int = 0
+    e_form: float | None = Field(None, description="eV/atom, derived from `energy`.")
+    core_hours: float = 0
+    folder: str = ""
+    reused_from: str = Field("", description="The campaign that computed it, if another one.")
+    created: str = Field(default_factory=now)
+    ended: str = ""
+
+    def updated(self, **changes: Any) -> "Calculation":
+        return self.model_copy(update=changes)
+
+    def reopened(self) -> "Calculation":
+        return self.updated(state="waiting", cause="", ended="", retried_at=len(self.attempts))
+
+
+class CampaignRecord(Record):
+    """A campaign as it was last run."""
+
+    format: int = FORMAT_VERSION
+    key: str
+    directory: str = Field("", description="Its folder, where other campaigns find its runs.")
+    settings: dict[str, Any] = Field({}, description="The campaign file, with its defaults.")
+    setup: str = ""
+    engine: str = ""
+    candidates: int = Field(0, description="Compositions that passed the screens.")
+    stop: bool = Field(False, description="Asks the driver to stop.")
+
+
+class Task(Record):
+    """All that a worker needs for one attempt. It holds no secret."""
+
+    directory: Path
+    campaign: str
+    id: str
+    formula: str
+    attempt: int
+    engine: dict[str, Any]
+    start: Start
+    time_factor: float = Field(1, description="Grows when an attempt runs out of time.")
+
+    @property
+    def ticket(self) -> str:
+        """The name of this attempt, known before it is submitted."""
+        return f"{self.campaign}-{self.id}-{self.attempt}"
+
+
+def run_folder(calculation_id: str) -> str:
+    return f"runs/{calculation_id[:2]}/{calculation_id}"

@@ -1,0 +1,97 @@
+"""The base of everything a user configures: frozen, forgiving of spelling, strict on meaning."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, Literal, TypeVar, get_args
+
+from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError, model_validator
+from pydantic_core import ErrorDetails
+
+from perovflow.errors import InputError, did_you_mean
+
+T = TypeVar("T")
+
+
+def _plain(key: object) -> str:
+    return str(key).strip().lower().replace("-", "_").replace(" ", "_")
+
+
+class Settings(BaseModel):
+    """Keys match in any letter case. An unknown key is an error that suggests the right one."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        str_strip_whitespace=True,
+        defer_build=True,
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: Any) -> Any:
+        if not isinstance(given, Mapping):
+            return given
+        fields = {_plain(name): name for name in cls.model_fields}
+        known: dict[str, Any] = {}
+        for key, value in given.items():
+            name = fields.get(_plain(key))
+            if name is None:
+                hint = did_you_mean(str(key), fields.values())
+                raise InputError(
+                    f"unknown key '{key}'.{hint or ' The keys are ' + ', '.join(fields.values())}"
+                )
+            if name in known:
+                raise InputError(f"the key '{name}' is given twice.")
+            allowed = cls.model_fields[name].annotation
+            if isinstance(value, bool) and bool not in (allowed, *get_args(allowed)):
+                # pydantic would read true as 1. For what false turns off, it means the default.
+                if Literal[False] not in get_args(allowed):
+                    raise InputError(f"'{name}' cannot be {str(value).lower()}.")
+                value = None if value else False
+            known[name] = value
+        # A key with nothing after it means its default.
+        return {name: value for name, value in known.items() if value is not None}
+
+
+def tagged(key: str, *choices: str) -> Callable[[Any], Any]:
+    """Reads a choice between settings: its name alone, or a mapping with the name under `key`.
+
+    A mapping without a name means the first choice.
+    """
+
+    def read(given: Any) -> Any:
+        if given is None or isinstance(given, str):
+            given = {key: given}
+        if not isinstance(given, Mapping):
+            return given
+        rest = {k: v for k, v in given.items() if _plain(k) != key}
+        name = next((v for k, v in given.items() if _plain(k) == key), None) or choices[0]
+        if _plain(name) not in choices:
+            hint = did_you_mean(str(name), choices) or f" The choices are {', '.join(choices)}."
+            raise InputError(f"unknown {key} '{name}'.{hint}")
+        return {key: _plain(name), **rest}
+
+    return read
+
+
+def _explain(error: ErrorDetails) -> str:
+    where = ".".join(str(part) for part in error["loc"] if isinstance(part, str))
+    if error["type"] == "value_error":
+        what = str(error["ctx"]["error"])
+    elif error["type"] == "missing":
+        what = "this key is required."
+    elif error["type"] in ("model_type", "model_attributes_type", "dict_type"):
+        what = f"expected 'key: value' lines, not {error['input']!r:.60}."
+    else:
+        what = f"{error['msg'].replace('Input should', 'should')}, not {error['input']!r:.60}."
+    return f"{where}: {what}" if where else what
+
+
+def validated(kind: type[T] | TypeAdapter[T], given: object, source: str = "") -> T:
+    """`given` as a `kind`, or one InputError that lists what is wrong with it."""
+    adapter = kind if isinstance(kind, TypeAdapter) else TypeAdapter(kind)
+    try:
+        return adapter.validate_python(given)
+    except ValidationError as error:
+        causes = " ".join(dict.fromkeys(_explain(detail) for detail in error.errors()[:5]))
+        raise InputError(f"{source}: {causes}" if source else causes) from None

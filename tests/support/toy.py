@@ -1,0 +1,58 @@
+"""An instant ASE calculator whose energy is a known function of composition, and its faults.
+
+Faults come from the environment, so that they are no part of the engine's settings:
+TOY_CRASH, TOY_HANG, TOY_RAISE and TOY_NAN name an element whose compounds meet that fate,
+and TOY_SECONDS slows every call.
+"""
+
+import os
+import signal
+import subprocess
+import time
+
+import numpy as np
+from ase.calculators.calculator import Calculator
+
+from perovflow import CalculatorSource
+
+
+def binding(symbols):
+    """eV per cell, and zero for an element."""
+    from ase.data import atomic_numbers
+
+    if len(set(symbols)) == 1:
+        return 0.0
+    z = np.array([atomic_numbers[symbol] for symbol in symbols])
+    return float(-(3 + np.sin(z) + 0.3 * np.sin(z.mean())).sum())
+
+
+class Toy(Calculator):
+    implemented_properties = ("energy", "forces", "stress")
+
+    def __init__(self, shift=0.0):
+        super().__init__()
+        self.shift = shift  # eV/atom: another zero of energy, as another scheme would have
+
+    def calculate(self, atoms=None, properties=None, system_changes=None):
+        super().calculate(atoms)
+        symbols = self.atoms.get_chemical_symbols()
+        time.sleep(float(os.environ.get("TOY_SECONDS", 0)))
+        fated = {
+            k for k in ("CRASH", "HANG", "RAISE", "NAN") if os.environ.get(f"TOY_{k}") in symbols
+        }
+        if "CRASH" in fated:
+            os.kill(os.getpid(), signal.SIGKILL)
+        if "HANG" in fated:
+            subprocess.run(["sleep", "600"], start_new_session=True, check=False)
+        if "RAISE" in fated:
+            raise RuntimeError("=the toy refuses")
+        energy = binding(symbols) + (self.shift - 0.1 * self.atoms.numbers).sum()
+        self.results = {
+            "energy": np.nan if "NAN" in fated else energy,
+            "forces": np.zeros((len(symbols), 3)),
+            "stress": np.zeros(6),
+        }
+
+
+OWN = CalculatorSource(Toy)
+CORRECTED = CalculatorSource(Toy, scale="mp2020")
