@@ -1,0 +1,1 @@
+"""Supercells, orderings, tilts and the perovskite test."""

@@ -1,0 +1,89 @@
+"""Users' structure files, and the passage between ASE and pymatgen."""
+
+import warnings
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from ase import Atoms
+
+from perovflow.chemistry.elements import element
+from perovflow.errors import InputError
+from perovflow.structures.neighbours import pairs_within
+from perovflow.structures.supercell import MAX_ATOMS
+
+if TYPE_CHECKING:
+    from pymatgen.core import IStructure, Structure
+
+CLOSEST = 0.6  # Å
+VACUUM = 7.0  # Å with no atom
+
+
+def from_pymatgen(structure: "IStructure") -> Atoms:
+    """Plain elements: a charge on a species would be a different element to some libraries."""
+    if not structure.is_ordered:
+        raise InputError(
+            f"it has partial occupancies ({structure.formula}). Give an ordered cell, or the "
+            "formula, for which one is built."
+        )
+    moments = structure.site_properties.get("magmom")
+    return Atoms(
+        [element(site.specie.symbol) for site in structure],
+        structure.cart_coords,
+        cell=structure.lattice.matrix,
+        magmoms=None if moments is None else [float(moment) for moment in moments],
+        pbc=True,
+    )
+
+
+def to_pymatgen(atoms: Atoms) -> "Structure":
+    from pymatgen.core import Structure
+
+    return Structure(atoms.cell.array, list(atoms.symbols), atoms.get_scaled_positions(wrap=False))
+
+
+def has_vacuum(atoms: Atoms) -> bool:
+    """Whether this is a slab or a molecule, whose cell must not be relaxed."""
+    heights = 1 / np.linalg.norm(atoms.cell.reciprocal(), axis=1)
+    layers = np.sort(atoms.get_scaled_positions(), axis=0)
+    return bool((np.diff(layers, axis=0, append=layers[:1] + 1) * heights).max() > VACUUM)
+
+
+def checked(atoms: Atoms) -> Atoms:
+    if not 0 < len(atoms) <= MAX_ATOMS:
+        raise InputError(f"it has {len(atoms):,} atoms; the limit is {MAX_ATOMS:,}.")
+    if not np.isfinite([*atoms.positions, *atoms.cell]).all() or atoms.cell.volume < len(atoms):
+        raise InputError("its cell is missing, too small, or not in ångström.")
+    if not atoms.pbc.all():
+        atoms = atoms.copy()
+        atoms.pbc = True
+    i, j, _ = pairs_within(atoms, CLOSEST)
+    if len(i):
+        raise InputError(f"atoms {i[0] + 1} and {j[0] + 1} are under {CLOSEST} Å apart.")
+    return atoms
+
+
+def read_structure(path: Path) -> Atoms:
+    """A CIF, or else a POSCAR. Neither format can name code to run."""
+    from monty.io import zopen
+    from pymatgen.core import Structure
+    from pymatgen.io.vasp.inputs import BadPoscarWarning
+
+    is_cif = ".cif" in [suffix.lower() for suffix in path.suffixes]
+    try:
+        with (
+            zopen(path, "rt", encoding="utf-8-sig", errors="replace") as file,
+            warnings.catch_warnings(),
+        ):
+            warnings.simplefilter("ignore")
+            # Without a line of element names, pymatgen would make them up.
+            warnings.simplefilter("error", BadPoscarWarning)
+            structure = Structure.from_str(str(file.read()), fmt="cif" if is_cif else "poscar")
+    except Exception as error:  # the parsers raise whatever their input provokes
+        raise InputError(
+            f"{path} cannot be read as a {'CIF' if is_cif else 'POSCAR'}: {error}"
+        ) from None
+    try:
+        return checked(from_pymatgen(structure))
+    except InputError as error:
+        raise InputError(f"{path} cannot be used: {error}") from None

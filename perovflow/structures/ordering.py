@@ -1,0 +1,40 @@
+"""Which atom of a sublattice is which element."""
+
+import numpy as np
+from ase import Atoms
+
+from perovflow.structures.neighbours import pairs_within
+
+RESTARTS = 8
+
+
+def dispersed(sites: Atoms, symbols: list[str], random: np.random.Generator) -> list[str]:
+    """Places like atoms far apart on a cubic sublattice of unit spacing: rock salt for 1:1.
+
+    Swaps lower a short-ranged repulsion between like atoms until none can.
+    """
+    names, kinds = np.unique(symbols, return_inverse=True)
+    if len(names) == 1:
+        return symbols
+    i, j, vectors = pairs_within(sites, 2.5)
+    repulsion = np.zeros((len(sites), len(sites)))
+    np.add.at(repulsion, (i, j), np.linalg.norm(vectors, axis=1) ** -6.0)
+    np.fill_diagonal(repulsion, 0)
+    repulsion = np.rint(repulsion * 2**16)  # whole numbers, so that ties fall alike on any machine
+
+    def descend(kinds: np.ndarray) -> tuple[float, list[int]]:
+        while True:
+            felt = repulsion @ (kinds[:, None] == kinds)  # by site i, if it took j's element
+            moved = felt - felt.diagonal()[:, None]
+            change = (moved + moved.T - 2 * repulsion) * (kinds[:, None] != kinds)
+            first, second = np.unravel_index(change.argmin(), change.shape)
+            if change[first, second] >= 0:
+                return felt.trace(), kinds.tolist()
+            kinds[[first, second]] = kinds[[second, first]]
+
+    # Filling one colour of the chequerboard first finds rock salt in cells too large for chance.
+    chequered = np.empty_like(kinds)
+    colour = np.rint((sites.positions - sites.positions[0]).sum(axis=1)) % 2
+    chequered[np.argsort(colour, kind="stable")] = np.sort(kinds)
+    starts = [chequered, *(random.permutation(kinds) for _ in range(RESTARTS))]
+    return [str(names[kind]) for kind in min(map(descend, starts))[1]]
