@@ -1,0 +1,1 @@
+"""maggma stores, and a campaign's view of them."""

@@ -1,0 +1,199 @@
+"""One campaign's view of its store."""
+
+import json
+import logging
+import os
+import secrets
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from filelock import FileLock, Timeout
+from pydantic import ValidationError
+
+from perovflow.errors import InputError, StoreError
+from perovflow.records import FORMAT_VERSION, Calculation, CampaignRecord, Record
+from perovflow.stores.profiles import Profile
+
+if TYPE_CHECKING:
+    from jobflow import JobStore
+    from maggma.core import Store
+
+log = logging.getLogger(__name__)
+
+ADDRESS_FILE = "perovflow.json"
+COLLECTIONS: dict[str, tuple[str, list[list[str]]]] = {
+    "campaigns": ("key", []),
+    "calculations": (
+        "key",
+        [
+            ["id", "state"],
+            ["campaign", "state", "core_hours"],
+            ["campaign", "kind", "formula"],
+            ["campaign", "setup", "kind", "state", "e_form"],
+            ["campaign", "setup", "state", "created"],
+        ],
+    ),
+    "jobs": ("uuid", [["uuid", "index"]]),
+    "data": ("blob_uuid", [["job_uuid", "job_index"]]),
+}
+
+
+class Address(Record):
+    """What a campaign's folder says of itself: which campaign it is, in which store."""
+
+    format: int = FORMAT_VERSION
+    campaign: str
+    store: Profile
+
+
+def write_whole(path: Path, text: str) -> None:
+    """After any crash the file is whole, or as it was."""
+    draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
+    with draft.open("w", encoding="utf-8") as file:
+        file.write(text)
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)
+
+
+def _readable(doc: dict[str, Any], where: object) -> dict[str, Any]:
+    if doc.get("format", FORMAT_VERSION) > FORMAT_VERSION:
+        raise StoreError(
+            f"{where} has format {doc['format']}, and this perovflow reads up to "
+            f"{FORMAT_VERSION}. Upgrade perovflow."
+        )
+    return doc
+
+
+def read_address(directory: Path) -> Address:
+
+    file = directory / ADDRESS_FILE
+    if not file.is_file():
+        raise InputError(f"No campaign has run in {directory}: it has no {ADDRESS_FILE}.")
+    try:
+        return Address.model_validate(_readable(json.loads(file.read_bytes()), directory))
+    except (ValidationError, ValueError, AttributeError) as error:
+        raise StoreError(f"{file} is damaged: {error}") from None
+
+
+class Database:
+    """Queries take field=value, or field=[any, of, these], and see this campaign only."""
+
+    def __init__(self, directory: Path, address: Address | None = None) -> None:
+        self.directory = directory.absolute()
+        self.address = address or read_address(directory)
+        self.key = self.address.campaign
+        self.stores: dict[str, Store] = {
+            name: self.address.store.collection(self.directory, name, *layout)
+            for name, layout in COLLECTIONS.items()
+        }
+
+    @classmethod
+    def create(cls, directory: Path, profile: Profile) -> "Database":
+        """Opens the campaign in `directory`, making it if there is none."""
+        directory.mkdir(parents=True, exist_ok=True)
+        with FileLock(directory / ".create.lock"):
+            if not (directory / ADDRESS_FILE).exists():
+                address = Address(campaign=f"pf{secrets.token_hex(4)}", store=profile)
+                with cls(directory, address) as new:
+                    new.save_campaign(CampaignRecord(key=new.key, directory=str(new.directory)))
+                write_whole(directory / ADDRESS_FILE, address.model_dump_json(indent=2))
+        database = cls(directory)
+        if database.address.store != profile:
+            raise InputError(
+                f"The campaign in {directory} is kept in another store than the one now named "
+                f"(see its {ADDRESS_FILE}). Name that store again, or run in a new folder."
+            )
+        return database
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for store in self.stores.values():
+            store.close()
+
+    def store(self, name: str) -> Any:
+        self.stores[name].connect()
+        return self.stores[name]
+
+    @cached_property
+    def job_store(self) -> "JobStore":
+        from jobflow import JobStore
+
+        return JobStore(self.store("jobs"), additional_stores={"data": self.store("data")})
+
+    @contextmanager
+    def driving(self, wait: bool) -> Iterator[bool]:
+        """Holds the right to submit, or yields False if another has it and `wait` is off."""
+        lock = FileLock(self.directory / ".driver.lock")
+        with suppress(Timeout):
+            lock.acquire(timeout=0)
+        if not lock.is_locked:
+            log.warning("Another driver runs this campaign%s.", "; waiting for it" * wait)
+        try:
+            yield lock.is_locked or (wait and bool(lock.acquire()))
+        finally:
+            lock.release()
+
+    def campaign(self, key: str = "") -> CampaignRecord:
+        doc = self.store("campaigns").query_one({"key": key or self.key})
+        if doc is None:
+            raise StoreError(
+                f"The store of {self.directory} does not hold its campaign. Restore the store, "
+                f"or delete {ADDRESS_FILE} there to start again."
+            )
+        return CampaignRecord.model_validate(_readable(doc, self.directory))
+
+    def save_campaign(self, record: CampaignRecord) -> None:
+        self.store("campaigns").update(record.model_dump(mode="json"))
+
+    def _criteria(self, where: dict[str, Any]) -> dict[str, Any]:
+        tests = {f: {"$in": v} if isinstance(v, list) else v for f, v in where.items()}
+        return {"campaign": self.key, **tests}
+
+    def _calculations(self, docs: Iterator[dict[str, Any]]) -> list[Calculation]:
+        return [Calculation.model_validate(_readable(doc, self.directory)) for doc in docs]
+
+    def find(self, by: str = "", limit: int = 0, **where: Any) -> list[Calculation]:
+        """In rising order of the field `by`, or falling if it starts with '-'."""
+        sort = {by.lstrip("-"): -1 if by.startswith("-") else 1} if by else None
+        return self._calculations(
+            self.store("calculations").query(self._criteria(where), sort=sort, limit=limit)
+        )
+
+    def get(self, ids: Sequence[str]) -> list[Calculation]:
+        keys = [f"{self.key}/{each}" for each in ids]
+        return [
+            calculation
+            for first in range(0, len(keys), 500)
+            for calculation in self._calculations(
+                self.store("calculations").query({"key": {"$in": keys[first : first + 500]}})
+            )
+        ]
+
+    def done_anywhere(self, calculation_id: str) -> Calculation | None:
+        """The same calculation, finished by any campaign of this store."""
+        docs = self.store("calculations").query({"id": calculation_id, "state": "done"}, limit=1)
+        return next(iter(self._calculations(docs)), None)
+
+    def rows(self, fields: list[str], **where: Any) -> list[dict[str, Any]]:
+        """A few fields of many calculations."""
+        docs = self.store("calculations").query(self._criteria(where), [*fields, "format"])
+        return [_readable(doc, self.directory) for doc in docs]
+
+    def count(self, **where: Any) -> int:
+        return int(self.store("calculations").count(self._criteria(where)))
+
+    def core_hours(self) -> float:
+        return float(self.store("calculations").total("core_hours", self._criteria({})))
+
+    def save(self, calculations: Sequence[Calculation]) -> None:
+        if calculations:
+            docs = [
+                {"key": f"{c.campaign}/{c.id}", **c.model_dump(mode="json")} for c in calculations
+            ]
+            self.store("calculations").update(docs)
