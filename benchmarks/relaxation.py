@@ -1,0 +1,85 @@
+"""perovflow.relax beside atomate2's ForceFieldRelaxMaker: same weights, same force limit.
+
+Both run whole jobs in this process, on one thread, after a warm-up. The baseline starts from the
+same ordering and volume, cubic and rattled.
+"""
+
+import os
+
+os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
+import contextlib
+import io
+import tempfile
+import time
+import warnings
+
+import pandas as pd
+from atomate2.forcefields.jobs import ForceFieldRelaxMaker
+from jobflow import run_locally
+
+import perovflow
+from perovflow.chemistry.formulas import parse_formula
+from perovflow.structures.build import cubic_supercell
+from perovflow.structures.files import to_pymatgen
+from perovflow.structures.supercell import Cell
+
+# None of these was used to choose the optimiser's constants.
+FORMULAS = [
+    "La0.75Sr0.25Co0.25Fe0.75O3",
+    "Ba0.5Sr0.5Co0.5Fe0.5O3",
+    "La0.5Ca0.5Mn0.75Fe0.25O3",
+    "Sr0.75Ca0.25Ti0.5Mn0.5O3",
+    "Pr0.75Ba0.25Ni0.25Co0.75O3",
+    "Sr0.5La0.5Ga0.75Nb0.25O3",
+    "La0.625Sr0.375Co0.25Fe0.75O3",
+    "La0.875Ca0.125Cr0.875Mg0.125O3",
+    "Ba0.875Sr0.125Zr0.625Ce0.375O3",
+    "Nd0.625Sr0.375Mn0.875Al0.125O3",
+    "Ca0.625Sr0.375Fe0.125Ti0.875O3",
+    "Sr0.875K0.125Ti0.875Ta0.125O3",
+]
+
+
+def baseline(formula):
+    perovskite = parse_formula(formula)
+    atoms = cubic_supercell(perovskite, Cell().units(perovskite))
+    atoms.rattle(0.05, seed=0)
+    maker = ForceFieldRelaxMaker(force_field_name="SevenNet", relax_kwargs={"fmax": 0.05})
+    job = maker.make(to_pymatgen(atoms))
+    with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
+        responses = run_locally(job, log=False, root_dir=folder, raise_immediately=True)
+    return responses[job.uuid][1].output.output.energy / len(atoms)
+
+
+def ours(formula):
+    return perovflow.relax(formula).energy_per_atom[0]
+
+
+def timed(method, formula):
+    began = time.perf_counter()
+    return method(formula), time.perf_counter() - began
+
+
+def main():
+    warnings.simplefilter("ignore")
+    for method in (baseline, ours):
+        method("SrTiO3")
+    rows = []
+    for formula in FORMULAS:
+        (theirs, slow), (mine, quick) = timed(baseline, formula), timed(ours, formula)
+        atoms = 5 * Cell().units(parse_formula(formula))
+        rows.append((formula, atoms, slow, quick, slow / quick, 1000 * (mine - theirs)))
+    columns = ["formula", "atoms", "atomate2_s", "perovflow_s", "ratio", "meV_higher"]
+    table = pd.DataFrame(rows, columns=columns)
+    print(table.round(2).to_string(index=False))
+    for atoms, part in table.groupby("atoms"):
+        ratio = part.atomate2_s.sum() / part.perovflow_s.sum()
+        print(
+            f"{atoms} atoms: {ratio:.1f} times faster, "
+            f"at most {part.meV_higher.max():.2f} meV/atom higher"
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Engines: what turns a structure into an energy."""

@@ -1,0 +1,22 @@
+"""The engines that settings can name."""
+
+from functools import cache
+from typing import Annotated
+
+from pydantic import BeforeValidator, TypeAdapter
+
+from perovflow.engines.base import Engine
+from perovflow.engines.potential import Potential
+from perovflow.settings import tagged, validated
+
+AnyEngine = Annotated[Potential, BeforeValidator(tagged("name", "potential"))]
+
+
+@cache
+def _adapter() -> TypeAdapter[Engine]:
+    return TypeAdapter(AnyEngine)
+
+
+def load_engine(settings: object) -> Engine:
+    """From a name, a mapping of settings, or an engine."""
+    return validated(_adapter(), settings, "engine")

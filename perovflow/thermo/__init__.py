@@ -1,0 +1,1 @@
+"""Corrections, elemental references and formation energies."""

@@ -1,0 +1,52 @@
+"""Formation energies."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from perovflow.errors import SchemeError
+from perovflow.records import Calculation
+from perovflow.thermo.corrections import mp2020_correction
+from perovflow.thermo.references import shipped_energy
+
+
+@dataclass(frozen=True)
+class Formation:
+    """A formation energy in eV/atom, and its parts."""
+
+    e_form: float
+    correction: float  # eV per cell
+    references: dict[str, tuple[float, str]]  # eV/atom, and where that came from
+
+
+def usable_references(
+    calculations: Iterable[Calculation], scheme_id: str, symbol: str, basis: str | None
+) -> list[Calculation]:
+    """Finished runs of this element, with this scheme, pseudopotential and U."""
+    return [
+        c
+        for c in calculations
+        if (c.kind, c.state, c.scheme_id, c.formula) == ("reference", "done", scheme_id, symbol)
+        and c.outcomes[-1].basis.get(symbol) == basis
+    ]
+
+
+def formation_energy(calculation: Calculation, references: list[Calculation]) -> Formation:
+    """Raises SchemeError if an element has no reference on this calculation's own scale."""
+    result = calculation.outcomes[-1]
+    if calculation.energy is None or result.geometry is None:
+        raise SchemeError(f"{calculation.formula} has no usable energy.")
+    counts, used = result.geometry.counts, {}
+    for symbol in counts:
+        if (shipped := shipped_energy(symbol, calculation.scale)) is not None:
+            used[symbol] = (shipped, "Materials Project")
+        elif own := usable_references(
+            references, calculation.scheme_id, symbol, result.basis.get(symbol)
+        ):
+            used[symbol] = min((c.energy / c.atoms, c.id) for c in own if c.energy is not None)
+    if missing := sorted(set(counts) - set(used)):
+        raise SchemeError(f"no formation energy: {', '.join(missing)} not computed in this scheme")
+    correction = mp2020_correction(result.geometry.atoms()) if calculation.scale == "mp" else 0.0
+    elements = sum(count * used[symbol][0] for symbol, count in counts.items())
+    return Formation(
+        (calculation.energy + correction - elements) / counts.total(), correction, used
+    )

@@ -1,0 +1,49 @@
+"""Where a step leaves its outcome: first in its folder, then in the JobStore.
+
+The file comes first so that a finished step survives a store that is down at that moment.
+"""
+
+import uuid
+from pathlib import Path
+
+from perovflow.engines.choice import load_engine
+from perovflow.records import Outcome, Task, run_folder
+from perovflow.stores.database import Database
+
+OUTCOME_FILE = "outcome.json"
+
+
+def step_folders(task: Task, step: str) -> list[Path]:
+    """This attempt's folder for the step, then those of the attempts before."""
+    root = task.directory / run_folder(task.id)
+    return [root / f"{attempt}-{step}" for attempt in range(task.attempt, 0, -1)]
+
+
+def job_uuid(task: Task, step: str) -> str:
+    return str(uuid.uuid5(uuid.NAMESPACE_OID, f"{task.ticket}-{step}"))
+
+
+def saved_outcome(task: Task, step: str) -> Outcome | None:
+    """This attempt's outcome, or else a good one from an earlier attempt."""
+    for age, folder in enumerate(step_folders(task, step)):
+        if (file := folder / OUTCOME_FILE).is_file():
+            outcome = Outcome.model_validate_json(file.read_bytes())
+            if age == 0 or outcome.state == "done":
+                return outcome
+    return None
+
+
+def outcomes(task: Task, database: Database) -> tuple[list[Outcome], bool]:
+    """The steps that have ended, and whether that is the end of this attempt."""
+    found: list[Outcome] = []
+    for step in load_engine(task.engine).steps(task.start):
+        outcome = saved_outcome(task, step)
+        if outcome is None:
+            doc = database.store("jobs").query_one({"uuid": job_uuid(task, step)}, ["output"])
+            if doc is None:
+                return found, False
+            outcome = Outcome.model_validate({**doc["output"], "details": None})
+        found.append(outcome.model_copy(update={"details": None}))
+        if outcome.state != "done":
+            break
+    return found, True
