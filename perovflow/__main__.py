@@ -1,0 +1,3 @@
+from perovflow.cli.main import main
+
+main()

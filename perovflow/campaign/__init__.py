@@ -1,0 +1,1 @@
+"""The campaign file, the step that advances it, and its results."""

@@ -1,0 +1,206 @@
+"""Moves calculations between the store and an executor: record, submit, collect, try again.
+
+Every change is in the store before anything depends on it, so this can die at any line.
+"""
+
+import logging
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Self
+
+from perovflow.campaign.calculations import Calculations
+from perovflow.engines.base import Engine
+from perovflow.errors import SchemeError
+from perovflow.execution.base import Ended, Executor
+from perovflow.records import Attempt, Calculation, Task, now
+from perovflow.stores.database import Database
+from perovflow.thermo.formation import formation_energy, usable_references
+from perovflow.thermo.references import shipped_energy
+from perovflow.workflows.outcomes import outcomes
+
+log = logging.getLogger(__name__)
+
+MORE_TIME = 2  # the factor on an attempt's time, after one that ran out of it
+
+
+def task_of(calculation: Calculation, directory: Path) -> Task:
+    assert calculation.start is not None
+    overran = sum(attempt.ending == "out_of_time" for attempt in calculation.attempts[:-1])
+    return Task(
+        directory=directory,
+        campaign=calculation.campaign,
+        id=calculation.id,
+        formula=calculation.formula,
+        attempt=len(calculation.attempts),
+        engine=calculation.settings,
+        start=calculation.start,
+        time_factor=MORE_TIME**overran,
+    )
+
+
+def with_formation_energy(calculation: Calculation, references: list[Calculation]) -> Calculation:
+    if calculation.state != "done" or calculation.kind == "reference":
+        return calculation
+    try:
+        return calculation.updated(
+            e_form=formation_energy(calculation, references).e_form, cause=""
+        )
+    except SchemeError as error:
+        return calculation.updated(e_form=None, cause=str(error))
+
+
+def settled(
+    calculation: Calculation, ended: Ended, database: Database, max_attempts: int
+) -> Calculation:
+    """The calculation after its attempt. What the steps left counts for more than how it ended."""
+    steps, complete = outcomes(task_of(calculation, database.directory), database)
+    last, number = calculation.attempts[-1], len(calculation.attempts)
+    fresh = sum(step.seconds for step in steps if Path(step.folder).name.startswith(f"{number}-"))
+    ending, cause = ended.ending, ended.cause
+    if complete:
+        ending, cause = (
+            "out_of_time" if steps[-1].state == "out_of_time" else "finished",
+            steps[-1].cause,
+        )
+    elif ending == "finished":
+        ending, cause = "crashed", "it ended without leaving a result"
+    attempt = last.model_copy(
+        update={"ending": ending, "cause": cause, "seconds": max(ended.seconds, fresh)}
+    )
+    attempts = [*calculation.attempts[:-1], attempt]
+    spent = calculation.core_hours + attempt.cores * attempt.seconds / 3600
+    calculation = calculation.updated(attempts=attempts, outcomes=steps, core_hours=spent)
+    if ending == "finished":
+        energy = steps[-1].energy if steps[-1].state == "done" else None
+        return calculation.updated(state=steps[-1].state, cause=cause, energy=energy, ended=now())
+    tries = sum(a.ending != "interrupted" for a in attempts[calculation.retried_at :])
+    if ending != "hung" and tries < max_attempts:
+        return calculation.updated(state="waiting")
+    after = f" (attempt {tries} of {max_attempts})" if tries > 1 else ""
+    return calculation.updated(state="failed", cause=cause + after, ended=now())
+
+
+class Dispatcher:
+    """Use it only while holding `database.driving`."""
+
+    def __init__(self, database: Database, engine: Engine, executor: Executor) -> None:
+        self.database, self.engine, self.executor = database, engine, executor
+        self.setup, self.new = engine.setup, Calculations(database.key, engine)
+        self.references = database.find(kind="reference")
+        self.running = {c.id: c for c in database.find(state="running")}
+        self.core_hours = database.core_hours()
+        database.save([c.updated(state="waiting") for c in database.find(state="cancelled")])
+        self._fill_in()  # a driver may have died between a reference and the rows that need it
+
+    @property
+    def free(self) -> int:
+        return max(0, self.executor.slots - len(self.running))
+
+    def waiting(self, limit: int) -> list[Calculation]:
+        return self.database.find("created", limit, setup=self.setup, state="waiting")
+
+    def _fill_in(self) -> list[Calculation]:
+        """Gives a formation energy to the results that were waiting for a reference."""
+        kinds = ["candidate", "relaxation"]
+        lacking = self.database.find(setup=self.setup, kind=kinds, state="done", e_form=None)
+        filled = [c for old in lacking if (c := with_formation_energy(old, self.references)) != old]
+        self.database.save(filled)
+        return filled
+
+    def _has_reference(self, symbol: str) -> bool:
+        scheme, scale = self.new.common["scheme_id"], self.new.common["scale"]
+        return shipped_energy(symbol, scale) is not None or bool(
+            usable_references(self.references, scheme, symbol, self.engine.basis(symbol))
+        )
+
+    def _references_for(self, symbols: Iterable[str]) -> list[Calculation]:
+        begun = {c.formula for c in self.references if c.setup == self.setup}
+        return [
+            self.new.of_element(e)
+            for e in sorted(set(symbols) - begun)
+            if not self._has_reference(e)
+        ]
+
+    def unavailable(self) -> set[str]:
+        """The elements whose reference calculation has ended without a result."""
+        ended = [c for c in self.references if c.setup == self.setup and c.ended]
+        return {c.formula for c in ended if not self._has_reference(c.formula)}
+
+    def _reused(self, calculation: Calculation) -> Calculation:
+        twin = self.database.done_anywhere(calculation.id)
+        if twin is None:
+            return calculation
+        kept = {"state": "done", "energy": twin.energy, "outcomes": twin.outcomes, "ended": now()}
+        folder = Path(self.database.campaign(twin.campaign).directory, twin.folder)
+        return calculation.updated(
+            **kept, folder=str(folder), reused_from=twin.reused_from or twin.campaign
+        )
+
+    def _record(self, calculations: list[Calculation]) -> list[Calculation]:
+        """Saves them, and returns every calculation that now has a result it had not."""
+        references = {c.id: c for c in calculations if c.kind == "reference"}
+        self.references = list(({c.id: c for c in self.references} | references).values())
+        calculations = [with_formation_energy(c, self.references) for c in calculations]
+        self.database.save(calculations)
+        ended = [c for c in calculations if c.state != "waiting"]
+        return ended + (
+            self._fill_in() if any(c.state == "done" for c in references.values()) else []
+        )
+
+    def add(self, calculations: list[Calculation]) -> list[Calculation]:
+        """Records new work with the references it needs. Returns what needed no computing."""
+        symbols = {e for c in calculations if c.start for e in c.start.geometry.symbols}
+        # References get the earlier time, and so run first.
+        wanted = {
+            c.id: c.updated(created=now()) for c in self._references_for(symbols) + calculations
+        }
+        known = {c.id for c in self.database.get(list(wanted))}
+        return self._record([self._reused(c) for c in wanted.values() if c.id not in known])
+
+    def submit(self, limit: int | None = None) -> None:
+        count = self.free if limit is None else min(self.free, limit)
+        handed = []
+        for calculation in self.waiting(count) if count > 0 else []:
+            # With today's incidental settings: a retry may come with more steps or another command.
+            current = calculation.updated(state="running", settings=self.new.common["settings"])
+            cores = self.executor.cores(task_of(current, self.database.directory))
+            attempt = Attempt(submitted=now(), executor=self.executor.name, cores=cores)
+            handed.append(current.updated(attempts=[*current.attempts, attempt]))
+        self.database.save(handed)
+        self.running |= {c.id: c for c in handed}
+        self.executor.submit([task_of(c, self.database.directory) for c in handed])
+
+    def tasks(self) -> list[Task]:
+        return [task_of(c, self.database.directory) for c in self.running.values()]
+
+    def collect(self) -> list[Calculation]:
+        """Records what has ended, and returns the calculations that are over."""
+        tasks, changed = self.tasks(), []
+        ended = self.executor.poll(tasks)
+        for task in tasks:
+            if task.ticket in ended:
+                before = self.running[task.id]
+                after = settled(
+                    before, ended[task.ticket], self.database, self.executor.max_attempts
+                )
+                self.core_hours += after.core_hours - before.core_hours
+                changed.append(after)
+                if after.state == "waiting" and after.attempts[-1].ending != "interrupted":
+                    log.warning(
+                        "%s will be tried again: %s", after.formula, after.attempts[-1].cause
+                    )
+        over = self._record(changed)
+        for calculation in changed:
+            del self.running[calculation.id]
+        return over
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """Ends what cannot outlive the driver, and keeps whatever had just finished."""
+        self.executor.close()
+        if not self.executor.outlives_driver:
+            # From the store: an interrupt may have fallen between a write and its bookkeeping.
+            self.running = {c.id: c for c in self.database.find(state="running")}
+            self.collect()

@@ -1,0 +1,47 @@
+"""Trying failed calculations again, and calling off open ones."""
+
+from collections.abc import Sequence
+
+from perovflow.campaign.dispatch import Dispatcher
+from perovflow.campaign.location import Where
+from perovflow.campaign.plan import load_campaign
+from perovflow.campaign.provenance import lookup
+from perovflow.campaign.results import FAILURES, open_campaign
+from perovflow.errors import InputError
+
+
+def retry(directory: Where, calculations: Sequence[str] = ()) -> int:
+    """Marks failed and unconverged calculations, all or those named, for the next `run`.
+
+    Returns how many. They cost no further budget, and finished steps are not repeated.
+    """
+    with open_campaign(directory) as database:
+        setup = database.campaign().setup
+        chosen = [lookup(database, name) for name in calculations]
+        for c in chosen:
+            if c.state not in FAILURES or c.setup != setup:
+                raise InputError(
+                    f"{c.id} ({c.formula}) is {c.state}, with {c.engine}. Only a failed or "
+                    "unconverged calculation of the present engine settings can be tried again."
+                )
+        chosen = chosen or database.find(setup=setup, state=FAILURES)
+        database.save([c.reopened() for c in chosen])
+        return len(chosen)
+
+
+def cancel(directory: Where) -> int:
+    """Stops the driver and all open calculations, and counts those. `run` takes them up again."""
+    with open_campaign(directory) as database:
+        record = database.campaign()
+        if not record.settings:
+            return 0
+        database.save_campaign(record.model_copy(update={"stop": True}))
+        campaign = load_campaign(record.settings)
+        with database.driving(wait=True):
+            executor = campaign.executor.open(database, campaign.engine)
+            with Dispatcher(database, campaign.engine, executor) as dispatcher:
+                executor.cancel(dispatcher.tasks())
+                dispatcher.collect()
+            left = database.find(state=["waiting", "running"])
+            database.save([c.updated(state="cancelled") for c in left])
+        return len(left)

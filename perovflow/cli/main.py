@@ -1,0 +1,193 @@
+"""The commands. Each calls the library function of its name."""
+
+import logging
+import os
+import signal
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+import perovflow
+from perovflow.cli.output import emit, print_ranking, print_status
+from perovflow.errors import InputError, PerovflowError
+from perovflow.tables import check_destination
+
+app = typer.Typer(
+    help="High-throughput DFT with active learning, for doped perovskite oxides.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+CampaignFile = Annotated[Path, Argument(metavar="CAMPAIGN", help="A campaign file, or its folder.")]
+Folder = Annotated[Path, Argument(metavar="DIR", help="A campaign's folder.")]
+Output = Annotated[
+    Path | None, Option("--output", "-o", help="A CSV file, instead of the terminal.")
+]
+Workers = Annotated[int | None, Option(help="Calculations at once.")]
+EngineName = Annotated[
+    str, Option("--engine", help="An engine's name, or a YAML file with its settings.")
+]
+AsJson = Annotated[bool, Option("--json", help="As JSON.")]
+
+
+def _engine(given: str) -> Any:
+    """The `engine` of a campaign file, a file of engine settings alone, or a name."""
+    if not given.lower().endswith((".yaml", ".yml")):
+        return given
+    from perovflow.yamlfile import read_yaml
+
+    settings = read_yaml(Path(given))
+    is_campaign = "host" in settings or "engine" in settings
+    return settings.get("engine") if is_campaign else settings
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(version("perovflow"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, Option("--version", callback=_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+def init(
+    directory: Folder,
+    host: Annotated[str, Option(help="A perovskite formula, such as LaFeO3.")],
+    dope: Annotated[list[str] | None, Option(help="A=Sr,Ba or B=Co; once for each site.")] = None,
+    budget: Annotated[int, Option(help="Calculations.")] = 30,
+    engine: EngineName = "potential",
+) -> None:
+    """Write a commented DIR/campaign.yaml."""
+    sites: dict[str, str] = {}
+    for text in dope or []:
+        site, equals, dopants = text.replace(":", "=").partition("=")
+        if not equals:
+            raise InputError(
+                f"--dope {text} names no site. Write --dope A={text} or --dope B={text}."
+            )
+        site = site.strip().upper()
+        sites[site] = f"{sites.get(site, '')},{dopants}"
+    print(f"Wrote {perovflow.init(directory, host, sites, budget, _engine(engine))}")
+
+
+@app.command()
+def check(campaign: CampaignFile) -> None:
+    """Check a campaign, and show its size and cost."""
+    print(perovflow.check(campaign))
+
+
+@app.command()
+def run(
+    campaign: CampaignFile,
+    directory: Annotated[
+        Path | None, Option("--dir", help="Where to run; by default beside the file.")
+    ] = None,
+    once: Annotated[bool, Option("--once", help="Take one step and return, as from cron.")] = False,
+    workers: Workers = None,
+) -> None:
+    """Run a campaign, or resume it."""
+    print_ranking(perovflow.run(campaign, directory, once, workers))
+
+
+@app.command()
+def status(directory: Folder, as_json: AsJson = False) -> None:
+    """Show where a campaign stands."""
+    found = perovflow.status(directory)
+    if as_json:
+        import json
+
+        print(json.dumps(vars(found), indent=2))
+    else:
+        print_status(found)
+
+
+@app.command()
+def show(
+    directory: Folder,
+    calculation: Annotated[str, Argument(metavar="ID", help="An id, its start, or a formula.")],
+    as_json: AsJson = False,
+) -> None:
+    """Show one calculation, and where its numbers came from."""
+    found = perovflow.show(directory, calculation)
+    print(found.calculation.model_dump_json(indent=2) if as_json else found)
+
+
+@app.command()
+def retry(
+    directory: Folder,
+    calculations: Annotated[
+        list[str] | None, Argument(metavar="[ID]...", help="By default all.")
+    ] = None,
+) -> None:
+    """Mark failed calculations for the next run."""
+    print(f"{perovflow.retry(directory, calculations or ())} marked; `run` will try them again.")
+
+
+@app.command()
+def cancel(directory: Folder) -> None:
+    """Stop a campaign's driver and its open calculations."""
+    print(f"Cancelled {perovflow.cancel(directory)} calculations. `run` takes them up again.")
+
+
+@app.command()
+def export(directory: Folder, output: Output = None) -> None:
+    """List every calculation."""
+    emit(perovflow.export(directory), output)
+
+
+@app.command()
+def relax(
+    structures: Annotated[
+        list[str], Argument(metavar="FORMULA|FILE...", help="Files are CIF or POSCAR.")
+    ],
+    output: Output = None,
+    engine: EngineName = "potential",
+    atoms: Annotated[int | None, Option(help="Atoms in the cell built for a formula.")] = None,
+    workers: Workers = None,
+    directory: Annotated[Path | None, Option("--dir", help="Keep the runs in this folder.")] = None,
+) -> None:
+    """Relax formulas or structure files. Exits with 1 if any has no result."""
+    if output:
+        check_destination(output)
+    table = perovflow.relax(structures, _engine(engine), atoms, workers, directory)
+    emit(table.drop(columns="structure"), output)
+    if table["state"].isin(["failed", "unconverged"]).any():
+        raise typer.Exit(1)
+
+
+def _interrupt(*_: object) -> None:
+    """The first signal unwinds the run; more of them must not cut its cleaning up short."""
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_IGN)
+    # Not print: the signal may have come in the middle of one.
+    os.write(2, b"\nStopping. Finished work is stored; the same command goes on from there.\n")
+    raise KeyboardInterrupt
+
+
+def main() -> None:
+    log = logging.getLogger("perovflow")
+    log.addHandler(logging.StreamHandler())
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, _interrupt)
+    try:
+        app(prog_name="perovflow")
+    except (PerovflowError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)

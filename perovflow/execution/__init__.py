@@ -1,0 +1,1 @@
+"""Executors: submit, poll and cancel flows."""

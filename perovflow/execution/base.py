@@ -1,0 +1,37 @@
+"""What every executor is. Executors run flows; they keep no results."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from perovflow.records import Ending, Task
+
+
+@dataclass(frozen=True)
+class Ended:
+    """Why an attempt is no longer queued or running. Whether it left a result is another matter."""
+
+    ending: Ending
+    cause: str = ""
+    seconds: float = 0
+
+
+class Executor(Protocol):
+    name: str
+    slots: int  # attempts that may be queued or running at once
+    max_attempts: int
+    outlives_driver: bool
+
+    def cores(self, task: Task) -> int: ...
+
+    def submit(self, tasks: list[Task]) -> None:
+        """The tasks are on record by now."""
+
+    def poll(self, tasks: list[Task]) -> dict[str, Ended]:
+        """By ticket, those of the tasks that have ended, or that it has never seen."""
+
+    def wait(self) -> None:
+        """Returns when something may have ended."""
+
+    def cancel(self, tasks: list[Task]) -> None: ...
+
+    def close(self) -> None: ...

@@ -1,0 +1,201 @@
+"""The local executor: long-lived worker processes, one calculation at a time in each."""
+
+import os
+import secrets
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from multiprocessing.connection import Pipe, wait
+from pathlib import Path
+from typing import Literal
+
+import cloudpickle
+from pydantic import Field
+
+from perovflow.engines.base import Engine
+from perovflow.engines.calculators import REGISTERED
+from perovflow.errors import PerovflowError
+from perovflow.execution.base import Ended
+from perovflow.execution.processes import TAG, end_tagged
+from perovflow.records import Task, digest
+from perovflow.settings import Settings
+from perovflow.stores.database import Database
+
+ENVIRONMENT = {
+    "OMP_NUM_THREADS": "1",
+    "MKL_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    # glibc otherwise returns each force call's memory to the system, at a tenth of the run time.
+    "MALLOC_TRIM_THRESHOLD_": str(2**30),
+    "MALLOC_MMAP_THRESHOLD_": str(2**25),
+}
+# With the driver's import path, so that a worker runs the same code and finds the same calculators.
+BOOT = "import sys; sys.path[:] = sys.argv[3:]; from perovflow.execution.worker import main; main()"
+LOG_FILE = "workers.log"
+START_SECONDS = 900
+SHORTEST_TIMEOUT = 600  # seconds
+TIMEOUT_FACTOR = 100  # times the engine's estimate
+MAX_STILLBORN = 50
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class Local(Settings):
+    """Worker processes on this machine."""
+
+    type: Literal["local"] = "local"
+    workers: int | None = Field(
+        None, ge=1, le=1024, description="By default one for each core; one in all for VASP."
+    )
+    timeout_minutes: float | None = Field(
+        None,
+        gt=0,
+        description="When a calculation counts as hung. By default at 100 times its estimated "
+        "cost, and no sooner than 10 minutes.",
+    )
+    max_attempts: int = Field(5, ge=1, description="Tries of a calculation whose worker dies.")
+
+    def open(self, database: Database, engine: Engine) -> "LocalExecutor":
+        return LocalExecutor(self, database, engine)
+
+    def slots(self, engine: Engine) -> int:
+        return self.workers or (1 if engine.parallel else usable_cores())
+
+    def problems(self) -> list[str]:
+        return []
+
+
+class Worker:
+    """The driver's handle on one worker process."""
+
+    def __init__(self, directory: Path, engine: Engine, tag: str) -> None:
+        self.tag = f"{tag}:{secrets.token_hex(4)}"
+        self.task: Task | None = None
+        self.started, self.since = False, time.monotonic()
+        self.connection, theirs = Pipe()
+        their_lifeline, self.lifeline = os.pipe()
+        ends = (theirs.fileno(), their_lifeline)
+        with (directory / LOG_FILE).open("ab") as log:
+            # In a session of its own, so that Ctrl-C reaches only the driver.
+            self.process = subprocess.Popen(
+                [sys.executable, "-c", BOOT, *map(str, ends), *map(os.path.abspath, sys.path)],
+                env=os.environ | ENVIRONMENT | {TAG: self.tag},
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                pass_fds=ends,
+                start_new_session=True,
+            )
+        theirs.close()
+        os.close(their_lifeline)
+        self.send((directory, engine.settings, REGISTERED))
+
+    def send(self, message: object) -> None:
+        with suppress(ConnectionError):  # its death is noticed at the next poll
+            self.connection.send_bytes(cloudpickle.dumps(message))
+
+    def end(self) -> None:
+        self.process.kill()
+        self.process.wait()
+        end_tagged(self.tag)
+        self.connection.close()
+        os.close(self.lifeline)
+
+
+class LocalExecutor:
+    name, outlives_driver = "local", False
+
+    def __init__(self, settings: Local, database: Database, engine: Engine) -> None:
+        self.settings, self.engine, self.directory = settings, engine, database.directory
+        self.slots, self.max_attempts = settings.slots(engine), settings.max_attempts
+        self.workers: list[Worker] = []
+        self.stillborn = 0
+        # With the path, so that a copy of a running campaign's folder leaves its workers alone.
+        self.tag = f"{database.key}-{digest(str(self.directory.resolve()))}"
+        end_tagged(self.tag)  # what a killed driver may have left
+
+    def cores(self, task: Task) -> int:
+        return max(1, usable_cores() // self.slots) if self.engine.parallel else 1
+
+    def submit(self, tasks: list[Task]) -> None:
+        for task in tasks:
+            worker = next((worker for worker in self.workers if worker.task is None), None)
+            if worker is None:
+                worker = Worker(self.directory, self.engine, self.tag)
+                self.workers.append(worker)
+            worker.task, worker.started, worker.since = task, False, time.monotonic()
+            worker.send(task.model_dump_json())
+
+    def _timeout(self, task: Task) -> float:
+        if self.settings.timeout_minutes:
+            return 60 * self.settings.timeout_minutes
+        estimate = self.engine.core_seconds(len(task.start.geometry.symbols))
+        return max(SHORTEST_TIMEOUT, TIMEOUT_FACTOR * estimate)
+
+    def _retire(self, worker: Worker) -> None:
+        self.workers.remove(worker)
+        worker.end()
+
+    def _died(self, worker: Worker) -> Ended:
+        with suppress(subprocess.TimeoutExpired):
+            worker.process.wait(5)
+        self._retire(worker)
+        code, log = worker.process.returncode, self.directory / LOG_FILE
+        how = signal.strsignal(-code) if code < 0 else f"exit status {code}"
+        if worker.started:
+            return Ended(
+                "crashed", f"its worker died ({how}); see {log}", time.monotonic() - worker.since
+            )
+        self.stillborn += 1
+        if code > 0 or self.stillborn > MAX_STILLBORN:
+            raise PerovflowError(f"A worker could not start ({how}); see {log}.")
+        return Ended("interrupted", f"its worker died before it began ({how})")
+
+    def _check(self, worker: Worker, task: Task) -> Ended | None:
+        try:
+            while worker.connection.poll():
+                event, cause = worker.connection.recv()
+                if event != "started":
+                    worker.task = None
+                    return Ended(event, cause, time.monotonic() - worker.since)
+                worker.started, worker.since, self.stillborn = True, time.monotonic(), 0
+        except (EOFError, ConnectionError):
+            return self._died(worker)
+        if worker.process.poll() is not None:
+            return self._died(worker)
+        spent = time.monotonic() - worker.since
+        if spent > (self._timeout(task) if worker.started else START_SECONDS):
+            self._retire(worker)
+            return Ended(
+                "hung",
+                f"no result after {spent / 60:.2g} minutes (executor.timeout_minutes)",
+                spent,
+            )
+        return None
+
+    def poll(self, tasks: list[Task]) -> dict[str, Ended]:
+        busy = {worker.task.ticket: worker for worker in self.workers if worker.task}
+        ended = {
+            task.ticket: self._check(busy[task.ticket], task)
+            if task.ticket in busy
+            else Ended("interrupted", "the driver stopped")
+            for task in tasks
+        }
+        return {ticket: end for ticket, end in ended.items() if end}
+
+    def wait(self) -> None:
+        if busy := [worker.connection for worker in self.workers if worker.task]:
+            wait(busy, timeout=1)
+
+    def cancel(self, tasks: list[Task]) -> None:
+        tickets = {task.ticket for task in tasks}
+        for worker in [w for w in self.workers if w.task and w.task.ticket in tickets]:
+            self._retire(worker)
+
+    def close(self) -> None:
+        for worker in list(self.workers):
+            self._retire(worker)

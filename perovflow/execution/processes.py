@@ -1,0 +1,34 @@
+"""Finds and ends the processes that a campaign started on this machine.
+
+Each worker has a tag in its environment, which its children inherit. That finds them even after
+their parent has died, or when they have left its process group, as custodian's VASP does.
+"""
+
+import os
+import time
+from contextlib import suppress
+
+import psutil
+
+TAG = "PEROVFLOW_WORKER"
+
+
+def _tagged(prefix: str) -> list[psutil.Process]:
+    found = []
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            if process.pid != os.getpid() and process.environ().get(TAG, "").startswith(prefix):
+                found.append(process)
+    return found
+
+
+def end_tagged(prefix: str) -> None:
+    # Again and again, since one may start a child before it dies; but not for ever, since one
+    # that waits on a dead file server cannot be killed.
+    for _ in range(100):
+        if not (processes := _tagged(prefix)):
+            return
+        for process in processes:
+            with suppress(psutil.Error):
+                process.kill()
+        time.sleep(0.01)

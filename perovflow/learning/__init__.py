@@ -1,0 +1,1 @@
+"""Features, the surrogate and acquisition: arrays in, arrays out."""
