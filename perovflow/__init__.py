@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from perovflow.campaign.driver import run as run
+    from perovflow.campaign.importing import import_runs as import_runs
+    from perovflow.campaign.inputs import inputs as inputs
     from perovflow.campaign.plan import check as check
     from perovflow.campaign.provenance import show as show
     from perovflow.campaign.relax import relax as relax
@@ -28,7 +30,9 @@ _HOMES = {
     "cancel": "campaign.repair",
     "check": "campaign.plan",
     "export": "campaign.results",
+    "import_runs": "campaign.importing",
     "init": "campaign.template",
+    "inputs": "campaign.inputs",
     "register_calculator": "engines.calculators",
     "relax": "campaign.relax",
     "retry": "campaign.repair",

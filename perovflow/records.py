@@ -19,8 +19,9 @@ Vector = tuple[float, float, float]
 Kind = Literal["candidate", "reference", "relaxation", "imported"]
 Origin = Literal["potential", "dft", "imported"]
 Scale = Literal["mp", "mp2020", "own"]
-Verdict = Literal["done", "failed", "unconverged", "not_perovskite", "out_of_time"]
-State = Literal["waiting", "running", "cancelled"] | Verdict
+Result = Literal["done", "failed", "unconverged", "not_perovskite"]
+Verdict = Result | Literal["cut_short"]
+State = Literal["waiting", "running", "cancelled"] | Result
 Ending = Literal[
     "finished", "interrupted", "crashed", "hung", "out_of_time", "cancelled", "refused"
 ]
@@ -75,6 +76,13 @@ class Start(Record):
     b_sites: list[int] = Field([], description="The octahedral atoms; empty if not a perovskite.")
     fixed_cell: bool = Field(False, description="True of a molecule or a slab in its vacuum.")
 
+    @property
+    def is_element(self) -> bool:
+        return len(self.geometry.counts) == 1
+
+    def moved_to(self, geometry: Geometry) -> "Start":
+        return self.model_copy(update={"geometry": geometry})
+
 
 class Scheme(Record):
     """What sets the zero of an energy. Energies of different schemes are never subtracted."""
@@ -86,6 +94,11 @@ class Scheme(Record):
     @property
     def id(self) -> str:
         return digest(self.model_dump())
+
+    def __str__(self) -> str:
+        return ", ".join(
+            [self.method, *(f"{name}={value}" for name, value in self.settings.items())]
+        )
 
 
 class Outcome(Record):
@@ -135,6 +148,7 @@ class Calculation(Record):
     sites: dict[Literal["A", "B"], dict[str, str]] | None = Field(None, description="Exact shares.")
     state: State = "waiting"
     cause: str = Field("", description="Why there is no energy, or no formation energy.")
+    excluded: str = Field("", description="Why its energy must not be set against the elements.")
     engine: str
     origin: Origin
     scheme: Scheme

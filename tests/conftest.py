@@ -32,3 +32,11 @@ def toy_calculators(tmp_path_factory):
         patch.syspath_prepend(folder)
         patch.setenv("PYTHONPATH", os.pathsep.join([str(folder), str(ROOT / "tests" / "support")]))
         yield
+
+
+@pytest.fixture(scope="session")
+def vasp(tmp_path_factory):
+    """Engine settings for the stand-in, with the toy as its pre-relaxation."""
+    import standin
+
+    return standin.install(tmp_path_factory.mktemp("vasp")) | {"prerelax": {"model": "toy"}}

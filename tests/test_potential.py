@@ -65,7 +65,7 @@ def test_the_optimiser_meets_ases_criterion_at_ases_minimum(seed):
     atoms.set_cell(atoms.cell @ (np.eye(3) + strain), scale_atoms=True)
     other = atoms.copy()
     atoms.calc, other.calc = EMT(), EMT()
-    result = relax(atoms, fmax=0.005, max_steps=200)
+    result = relax(atoms, fmax=0.005, max_steps=200, relax_cell=True, tolerance=1e-4)
     BFGS(FrechetCellFilter(other), logfile=None).run(0.005)
     assert result.converged and result.energy == atoms.get_potential_energy()
     assert np.linalg.norm(FrechetCellFilter(atoms).get_forces(), axis=1).max() <= 0.005
@@ -80,7 +80,7 @@ def test_no_start_stays_on_the_cubic_saddle():
     cubic = cubic_supercell(parse_formula("CaHfO3"), 4)
     table = perovflow.relax(["CaHfO3", cubic], workers=1)
     cubic.calc = sevennet.SevenNet()
-    saddle = relax(cubic, 0.05, 50).energy / 20
+    saddle = relax(cubic, 0.05, 50, relax_cell=True, tolerance=1e-4).energy / 20
     assert (saddle - table.energy_per_atom > 0.14).all()
     assert table.energy_per_atom[0] == pytest.approx(table.energy_per_atom[1], abs=1e-3)
 

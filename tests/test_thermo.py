@@ -28,6 +28,22 @@ def test_elements_and_alloys_are_not_corrected():
     )
 
 
+def test_materials_project_entries_get_their_corrections_back(data):
+    entries = json.loads(gzip.decompress((data / "mp_entries_Ba-Ti-O.json.gz").read_bytes()))
+    assert len(entries) == 241
+    for entry in entries:
+        sites, cell = entry["structure"]["sites"], entry["structure"]["lattice"]["matrix"]
+        symbols = [site["species"][0]["element"] for site in sites]
+        atoms = Atoms(symbols, [site["xyz"] for site in sites], cell=cell, pbc=True)
+        assert mp2020_correction(atoms) == pytest.approx(entry["correction"], abs=1e-9)
+
+
+def test_other_anions_are_corrected_at_any_cell_size_and_cations_are_not():
+    atoms = cubic_supercell(parse_formula("SrTiO3"), 8)
+    atoms.symbols[[8, -1]] = ["Sb", "N"]
+    assert mp2020_correction(atoms) == pytest.approx(23 * -0.687 - 0.361)
+
+
 def test_one_short_bond_relabels_two_oxygens_only():
     atoms = cubic_supercell(parse_formula("SrTiO3"), 8)
     atoms.positions[-1] = atoms.positions[-2] + (1.5, 0, 0)

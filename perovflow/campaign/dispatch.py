@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Self
 
 from perovflow.campaign.calculations import Calculations
+from perovflow.campaign.energies import save_results
 from perovflow.engines.base import Engine
-from perovflow.errors import SchemeError
 from perovflow.execution.base import Ended, Executor
 from perovflow.records import Attempt, Calculation, Task, now
 from perovflow.stores.database import Database
-from perovflow.thermo.formation import formation_energy, usable_references
+from perovflow.thermo.formation import usable_references
 from perovflow.thermo.references import shipped_energy
 from perovflow.workflows.outcomes import outcomes
 
@@ -38,17 +38,6 @@ def task_of(calculation: Calculation, directory: Path) -> Task:
     )
 
 
-def with_formation_energy(calculation: Calculation, references: list[Calculation]) -> Calculation:
-    if calculation.state != "done" or calculation.kind == "reference":
-        return calculation
-    try:
-        return calculation.updated(
-            e_form=formation_energy(calculation, references).e_form, cause=""
-        )
-    except SchemeError as error:
-        return calculation.updated(e_form=None, cause=str(error))
-
-
 def settled(
     calculation: Calculation, ended: Ended, database: Database, max_attempts: int
 ) -> Calculation:
@@ -59,7 +48,7 @@ def settled(
     ending, cause = ended.ending, ended.cause
     if complete:
         ending, cause = (
-            "out_of_time" if steps[-1].state == "out_of_time" else "finished",
+            "out_of_time" if steps[-1].state == "cut_short" else "finished",
             steps[-1].cause,
         )
     elif ending == "finished":
@@ -90,7 +79,6 @@ class Dispatcher:
         self.running = {c.id: c for c in database.find(state="running")}
         self.core_hours = database.core_hours()
         database.save([c.updated(state="waiting") for c in database.find(state="cancelled")])
-        self._fill_in()  # a driver may have died between a reference and the rows that need it
 
     @property
     def free(self) -> int:
@@ -98,14 +86,6 @@ class Dispatcher:
 
     def waiting(self, limit: int) -> list[Calculation]:
         return self.database.find("created", limit, setup=self.setup, state="waiting")
-
-    def _fill_in(self) -> list[Calculation]:
-        """Gives a formation energy to the results that were waiting for a reference."""
-        kinds = ["candidate", "relaxation"]
-        lacking = self.database.find(setup=self.setup, kind=kinds, state="done", e_form=None)
-        filled = [c for old in lacking if (c := with_formation_energy(old, self.references)) != old]
-        self.database.save(filled)
-        return filled
 
     def _has_reference(self, symbol: str) -> bool:
         scheme, scale = self.new.common["scheme_id"], self.new.common["scale"]
@@ -137,15 +117,13 @@ class Dispatcher:
         )
 
     def _record(self, calculations: list[Calculation]) -> list[Calculation]:
-        """Saves them, and returns every calculation that now has a result it had not."""
-        references = {c.id: c for c in calculations if c.kind == "reference"}
-        self.references = list(({c.id: c for c in self.references} | references).values())
-        calculations = [with_formation_energy(c, self.references) for c in calculations]
-        self.database.save(calculations)
-        ended = [c for c in calculations if c.state != "waiting"]
-        return ended + (
-            self._fill_in() if any(c.state == "done" for c in references.values()) else []
-        )
+        """Saves them, and returns every calculation that has a new result."""
+        if calculations and self.database.count(kind="reference") != len(self.references):
+            self.references = self.database.find(kind="reference")  # `import` has added some
+        references = {c.id: c for c in self.references + calculations if c.kind == "reference"}
+        saved = save_results(self.database, calculations, list(references.values()))
+        self.references = list(references.values())
+        return [c for c in saved if c.state != "waiting"]
 
     def add(self, calculations: list[Calculation]) -> list[Calculation]:
         """Records new work with the references it needs. Returns what needed no computing."""
@@ -167,6 +145,7 @@ class Dispatcher:
             attempt = Attempt(submitted=now(), executor=self.executor.name, cores=cores)
             handed.append(current.updated(attempts=[*current.attempts, attempt]))
         self.database.save(handed)
+        self.references = [next((h for h in handed if h.id == c.id), c) for c in self.references]
         self.running |= {c.id: c for c in handed}
         self.executor.submit([task_of(c, self.database.directory) for c in handed])
 

@@ -32,6 +32,7 @@ class Driver:
         self.picker = Picker(campaign.space, plan.screened.passed, setup, campaign.seed)
         rows = self.database.rows([*FIELDS, "ended", "retried_at", "core_hours"])
         self.picker.learn(rows)
+        self.imported = sum(row["kind"] == "imported" for row in rows)
         ours = [row for row in rows if row["setup"] == setup and row["kind"] == "candidate"]
         over = sorted(
             (row for row in ours if row["state"] not in OPEN), key=lambda row: row["ended"]
@@ -81,6 +82,9 @@ class Driver:
             count = min(count, campaign.budget.calculations - len(picker.taken))
         if count <= 0 or self.broken:
             return False
+        if (imported := self.database.count(kind="imported")) != self.imported:
+            self.imported = imported
+            picker.learn(self.database.rows(FIELDS, kind="imported"))
         picker.barred = dispatcher.unavailable()
         new = [
             dispatcher.new.of_formula(

@@ -11,9 +11,21 @@ from numpy.typing import NDArray
 from perovflow.chemistry.composition import Compositions, Perovskite
 from perovflow.chemistry.space import Numbers, Space
 from perovflow.records import Prediction
+from perovflow.thermo.references import shipped_energy
 
 # The fields of a stored calculation that `Picker.learn` reads.
-FIELDS = ["id", "kind", "setup", "scheme_id", "state", "sites", "e_form"]
+FIELDS = [
+    "id",
+    "kind",
+    "setup",
+    "scheme_id",
+    "state",
+    "sites",
+    "e_form",
+    "energy",
+    "atoms",
+    "scale",
+]
 POOL = 20_000  # candidates scored per fit
 TRAINING_ROWS = 800
 # One fit yields this share of the picks made so far, which keeps the cost per pick flat.
@@ -26,6 +38,11 @@ class Pick:
     prediction: Prediction | None
 
 
+def _rough_formation(perovskite: Perovskite, energy_per_atom: float) -> float:
+    cations = sum(float(x) * (shipped_energy(e, "mp") or 0) for e, x in perovskite.a + perovskite.b)
+    return energy_per_atom - cations / 5
+
+
 class Picker:
     def __init__(self, space: Space, passed: NDArray[np.bool_], setup: str, seed: int) -> None:
         self.space, self.setup, self.seed = space, setup, seed
@@ -35,7 +52,7 @@ class Picker:
         # Running or failed: nothing more is to be learnt by picking their close neighbours.
         self.unanswered: dict[str, Perovskite] = {}
         self.results: dict[str, tuple[float, int, Perovskite]] = {}
-        self.tasks: dict[str, int] = {}
+        self.tasks = {"": 0}
         self.barred: set[str] = set()
         self.ready: deque[tuple[int, Prediction | None]] = deque()
 
@@ -49,9 +66,19 @@ class Picker:
             if ours and row["kind"] == "candidate" and perovskite not in self.taken:
                 self.taken.add(perovskite)
                 self._remove(self.space.number(perovskite))
-            if row["e_form"] is not None:
-                task = 0 if ours else self.tasks.setdefault(row["scheme_id"], len(self.tasks) + 1)
-                self.results[row["id"]] = (row["e_form"], task, perovskite)
+            value, task = row["e_form"], "" if ours else f"{row['scheme_id']} {row['scale']}"
+            if value is None and not ours and row["energy"] is not None:
+                # Without references of its own. What the wrong ones add is linear in the shares.
+                value, task = (
+                    _rough_formation(perovskite, row["energy"] / row["atoms"]),
+                    f"{task} raw",
+                )
+            if value is not None:
+                self.results[row["id"]] = (
+                    value,
+                    self.tasks.setdefault(task, len(self.tasks)),
+                    perovskite,
+                )
                 self.unanswered.pop(row["id"], None)
             elif ours:
                 self.unanswered[row["id"]] = perovskite

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from perovflow.campaign.calculations import formula_start
 from perovflow.campaign.location import Where, campaign_file, campaign_folder
 from perovflow.campaign.schema import Campaign
 from perovflow.chemistry.space import Screened
@@ -78,9 +79,14 @@ def load_campaign(source: Source) -> Campaign:
 def make_plan(source: Source, directory: Where | None = None) -> Plan:
     campaign = load_campaign(source)
     space = campaign.space
-    if problems := campaign.engine.problems(space.elements) + campaign.executor.problems():
+    if problems := campaign.engine.problems(space.elements) + campaign.executor.problems(
+        campaign.engine
+    ):
         raise InputError(" ".join(problems))
-    units = [campaign.cell.units(example) for example in space.cell_examples()]
+    examples = space.cell_examples()
+    units = [campaign.cell.units(example) for example in examples]
+    for count, example in dict(zip(units, examples, strict=True)).items():
+        campaign.engine.admit(formula_start(example, count))
     folder: Path | None
     if directory is not None:
         folder = Path(directory).expanduser()

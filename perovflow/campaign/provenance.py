@@ -47,7 +47,7 @@ class Provenance:
             ("Formula", f"{c.formula}, {c.atoms} atoms"),
             ("State", c.state + (f": {c.cause}" if c.cause else "")),
             ("Engine", c.engine + (" (not DFT)" if c.origin == "potential" else "")),
-            ("Scheme", f"{c.scheme_id}: {c.scheme.method} {c.scheme.settings or ''}"),
+            ("Scheme", f"{c.scheme_id}: {c.scheme}"),
             ("Settings", ", ".join(f"{key}={value}" for key, value in c.settings.items() if value)),
             ("Folder", str(self.folder)),
             ("Reused from", c.reused_from),

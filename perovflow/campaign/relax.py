@@ -40,7 +40,7 @@ WORKERS_PAY_FROM = 8  # estimated core-seconds, against a few for starting them
 DFT_FOLDER = "relax.perovflow"
 
 
-def _read(given: "Given") -> Perovskite | Atoms:
+def read_given(given: "Given") -> Perovskite | Atoms:
     if isinstance(given, str | PathLike):
         path = Path(given).expanduser()
         if len(str(given)) < 1000 and path.is_file():
@@ -59,7 +59,10 @@ def _read(given: "Given") -> Perovskite | Atoms:
 
 
 def _row(given: "Given", read: Perovskite | Atoms, calculation: Calculation) -> dict[str, Any]:
-    usable, result = calculation.energy is not None, calculation.outcomes[-1:]
+    usable, result = (
+        calculation.energy is not None,
+        calculation.outcomes[-1:] * (calculation.state != "failed"),
+    )
     return {
         "formula": str(given).strip() if isinstance(read, Perovskite) else calculation.formula,
         "energy_per_atom": (calculation.energy or 0) / calculation.atoms if usable else None,
@@ -111,17 +114,12 @@ def relax(
     if not given:
         raise InputError("There is nothing to relax.")
     chosen, cell = load_engine(engine), validated(Cell, {"atoms": atoms})
-    local, read = validated(Local, {"workers": workers}), [_read(each) for each in given]
+    local, read = validated(Local, {"workers": workers}), [read_given(each) for each in given]
     elements = {e for r in read for e in (r.elements if isinstance(r, Perovskite) else r.symbols)}
-    if problems := chosen.problems(elements):
+    if problems := chosen.problems(elements) + local.problems(chosen):
         raise InputError(" ".join(problems))
     new = Calculations("", chosen)
-    wanted = [
-        new.of_formula("relaxation", r, cell.units(r))
-        if isinstance(r, Perovskite)
-        else new.of_cell(r)
-        for r in read
-    ]
+    wanted = [new.of_given(each, cell) for each in read]
     with ExitStack() as stack:
         if directory is None and chosen.origin == "dft":
             directory = DFT_FOLDER

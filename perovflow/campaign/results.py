@@ -30,7 +30,7 @@ def best(database: Database, setup: str, count: int) -> list[Calculation]:
     )
 
 
-def _table(database: Database, **where: Any) -> "DataFrame":
+def calculations_table(database: Database, **where: Any) -> "DataFrame":
     import pandas as pd
 
     stored = [c for c in COLUMNS if c in Calculation.model_fields and c != "scheme"]
@@ -46,7 +46,9 @@ def _table(database: Database, **where: Any) -> "DataFrame":
 
 def ranking(database: Database) -> "DataFrame":
     """The usable candidates of the present engine settings, the lowest first."""
-    table = _table(database, setup=database.campaign().setup, kind="candidate", state="done")
+    table = calculations_table(
+        database, setup=database.campaign().setup, kind="candidate", state="done"
+    )
     return table.dropna(subset="e_form").sort_values("e_form", ignore_index=True)
 
 
@@ -54,7 +56,7 @@ def export(directory: Where, output: Where | None = None) -> "DataFrame":
     """A row for every calculation, in the order picked; also as CSV if `output` is given."""
 
     with open_campaign(directory) as database:
-        table = _table(database)
+        table = calculations_table(database)
     if output is not None:
         write_table(table, Path(output))
     return table

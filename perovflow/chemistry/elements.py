@@ -70,7 +70,7 @@ OXIDATIONS: dict[str, dict[int, float]] = {
 OXIDISE_ON_A = {"Ce", "Eu", "Yb", "Tl", "Cu", "Pu"}
 LOW_SPIN = {("Co", 3), ("Ni", 3)}
 NEIGHBOURS: dict[Site, int] = {"A": 12, "B": 6}
-ROMAN = "I II III IV V VI VII VIII IX X XI XII XIII XIV".split()  # noqa: SIM905
+ROMAN = "I II III IV V VI VII VIII IX X XI XII XIII XIV".split()
 RADIUS_PER_NEIGHBOUR = 0.04  # Å
 RADIUS_PER_CHARGE = -0.06  # Å
 

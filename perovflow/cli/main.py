@@ -33,6 +33,7 @@ Workers = Annotated[int | None, Option(help="Calculations at once.")]
 EngineName = Annotated[
     str, Option("--engine", help="An engine's name, or a YAML file with its settings.")
 ]
+Atoms = Annotated[int | None, Option(help="Atoms in the cell built for a formula.")]
 AsJson = Annotated[bool, Option("--json", help="As JSON.")]
 
 
@@ -157,7 +158,7 @@ def relax(
     ],
     output: Output = None,
     engine: EngineName = "potential",
-    atoms: Annotated[int | None, Option(help="Atoms in the cell built for a formula.")] = None,
+    atoms: Atoms = None,
     workers: Workers = None,
     directory: Annotated[Path | None, Option("--dir", help="Keep the runs in this folder.")] = None,
 ) -> None:
@@ -168,6 +169,37 @@ def relax(
     emit(table.drop(columns="structure"), output)
     if table["state"].isin(["failed", "unconverged"]).any():
         raise typer.Exit(1)
+
+
+@app.command("import")
+def import_runs(
+    paths: Annotated[
+        list[Path], Argument(metavar="PATH...", help="VASP folders, or trees of them.")
+    ],
+    directory: Annotated[Path, Option("--dir", help="A new or existing campaign's folder.")],
+    output: Output = None,
+    workers: Workers = None,
+) -> None:
+    """Import existing VASP runs, and list each with its result or the reason against it."""
+    if output:
+        check_destination(output)
+    table = perovflow.import_runs(paths, directory, workers)
+    emit(
+        table if output else table[["state", "formula", "energy", "e_form", "folder", "cause"]],
+        output,
+    )
+    print(f"Accepted {(table['state'] == 'done').sum()} of {len(table)} folders.", file=sys.stderr)
+
+
+@app.command()
+def inputs(
+    structure: Annotated[str, Argument(metavar="FORMULA|FILE")],
+    directory: Annotated[Path, Option("--output", "-o", help="The folder to write.")],
+    engine: EngineName = "vasp",
+    atoms: Atoms = None,
+) -> None:
+    """Write the VASP inputs of a calculation. Runs nothing."""
+    print(f"Wrote {perovflow.inputs(structure, directory, _engine(engine), atoms)}")
 
 
 def _interrupt(*_: object) -> None:

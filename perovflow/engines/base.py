@@ -7,8 +7,14 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, ClassVar
 
-from perovflow.records import Origin, Outcome, Scale, Scheme, Start, digest
+import numpy as np
+
+from perovflow.records import Geometry, Origin, Outcome, Scale, Scheme, Start, digest
 from perovflow.settings import Settings
+from perovflow.structures.topology import Octahedra
+
+# An executor sets it to the Unix time at which the calculation will be killed.
+DEADLINE = "PEROVFLOW_DEADLINE"
 
 
 @dataclass(frozen=True)
@@ -59,6 +65,13 @@ class Engine(Settings):
         """The element's pseudopotential and U, which its reference must share."""
         return None
 
+    def programs(self) -> list[str]:
+        """The executables that must be found where the calculations run."""
+        return []
+
+    def admit(self, start: Start) -> None:
+        """Raises InputError for a cell that these settings cannot be applied to."""
+
     def prepare(self) -> None:
         """Does the slow imports, which a fresh worker can do before its first task."""
 
@@ -66,11 +79,19 @@ class Engine(Settings):
     def settings(self) -> dict[str, Any]:
         return self.model_dump(mode="json")
 
+    def result_settings(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude=self.incidental)
+
     @property
     def setup(self) -> str:
         """Names the results that may be ranked together."""
-        chosen = self.model_dump(mode="json", exclude=self.incidental)
-        return digest([self.scheme.id, self.scale, chosen])
+        return digest([self.scheme.id, self.scale, self.result_settings()])
+
+
+def flaw(geometry: Geometry, start: Start) -> str | None:
+    """Why a cell that started as a perovskite is one no longer, if so."""
+    atoms = geometry.atoms()
+    return Octahedra.around(atoms, np.array(start.b_sites)).flaw(atoms) if start.b_sites else None
 
 
 def versions(*packages: str) -> dict[str, str]:

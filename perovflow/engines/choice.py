@@ -3,13 +3,19 @@
 from functools import cache
 from typing import Annotated
 
-from pydantic import BeforeValidator, TypeAdapter
+from pydantic import BeforeValidator, Field, TypeAdapter
 
 from perovflow.engines.base import Engine
+from perovflow.engines.gpaw import Gpaw
 from perovflow.engines.potential import Potential
+from perovflow.engines.vasp.engine import Vasp
 from perovflow.settings import tagged, validated
 
-AnyEngine = Annotated[Potential, BeforeValidator(tagged("name", "potential"))]
+AnyEngine = Annotated[
+    Potential | Vasp | Gpaw,
+    Field(discriminator="name"),
+    BeforeValidator(tagged("name", "potential", "vasp", "gpaw")),
+]
 
 
 @cache

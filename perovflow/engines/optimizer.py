@@ -67,7 +67,7 @@ def _direction(gradient: Floats, history: deque[tuple[Floats, Floats]], factor: 
 
 
 def relax(
-    atoms: Atoms, fmax: float, max_steps: int, relax_cell: bool = True, tolerance: float = 1e-4
+    atoms: Atoms, fmax: float, max_steps: int, relax_cell: bool, tolerance: float
 ) -> Relaxation:
     """Moves `atoms`, which carry a calculator, to the nearest minimum.
 

@@ -21,7 +21,9 @@ def _calculator(source: CalculatorSource, options: str) -> Any:
     return source.make(**json.loads(options))
 
 
-def relaxed(step: Step, calculator: Any, fmax: float, max_steps: int) -> Outcome:
+def relaxed(
+    step: Step, calculator: Any, fmax: float, max_steps: int, tolerance: float = 1e-4
+) -> Outcome:
     """Relaxes with any ASE calculator, going on from an earlier attempt's last geometry."""
     from perovflow.engines.optimizer import relax
 
@@ -29,7 +31,7 @@ def relaxed(step: Step, calculator: Any, fmax: float, max_steps: int) -> Outcome
     if file := next((file for file in left if file.exists()), None):
         atoms = Geometry.model_validate_json(file.read_bytes()).atoms()
     atoms.calc = calculator
-    result = relax(atoms, fmax, max_steps, relax_cell=not step.start.fixed_cell)
+    result = relax(atoms, fmax, max_steps, not step.start.fixed_cell, tolerance)
     geometry, cause = Geometry.of(atoms), ""
     if not result.converged:
         cause = f"the force is {result.max_force:.3f} eV/Å after {result.calls} steps, over {fmax}"

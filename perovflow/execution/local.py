@@ -9,6 +9,7 @@ import time
 from contextlib import suppress
 from multiprocessing.connection import Pipe, wait
 from pathlib import Path
+from shutil import which
 from typing import Literal
 
 import cloudpickle
@@ -65,8 +66,9 @@ class Local(Settings):
     def slots(self, engine: Engine) -> int:
         return self.workers or (1 if engine.parallel else usable_cores())
 
-    def problems(self) -> list[str]:
-        return []
+    def problems(self, engine: Engine) -> list[str]:
+        missing = [program for program in engine.programs() if not which(program)]
+        return [f"The program {program} is not found; see engine.command." for program in missing]
 
 
 class Worker:

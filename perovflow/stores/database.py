@@ -32,6 +32,7 @@ COLLECTIONS: dict[str, tuple[str, list[list[str]]]] = {
             ["id", "state"],
             ["campaign", "state", "core_hours"],
             ["campaign", "kind", "formula"],
+            ["campaign", "scheme_id", "state"],
             ["campaign", "setup", "kind", "state", "e_form"],
             ["campaign", "setup", "state", "created"],
         ],
@@ -197,3 +198,9 @@ class Database:
                 {"key": f"{c.campaign}/{c.id}", **c.model_dump(mode="json")} for c in calculations
             ]
             self.store("calculations").update(docs)
+
+    def remove(self, ids: Sequence[str]) -> None:
+        if ids:
+            self.store("calculations").remove_docs(
+                {"key": {"$in": [f"{self.key}/{each}" for each in ids]}}
+            )

@@ -35,6 +35,8 @@ def formation_energy(calculation: Calculation, references: list[Calculation]) ->
     result = calculation.outcomes[-1]
     if calculation.energy is None or result.geometry is None:
         raise SchemeError(f"{calculation.formula} has no usable energy.")
+    if calculation.excluded:
+        raise SchemeError(f"no formation energy: {calculation.excluded}")
     counts, used = result.geometry.counts, {}
     for symbol in counts:
         if (shipped := shipped_energy(symbol, calculation.scale)) is not None:
@@ -44,7 +46,8 @@ def formation_energy(calculation: Calculation, references: list[Calculation]) ->
         ):
             used[symbol] = min((c.energy / c.atoms, c.id) for c in own if c.energy is not None)
     if missing := sorted(set(counts) - set(used)):
-        raise SchemeError(f"no formation energy: {', '.join(missing)} not computed in this scheme")
+        wanted = ", ".join(result.basis.get(symbol, symbol) for symbol in missing)
+        raise SchemeError(f"no formation energy: {wanted} not computed in this scheme")
     correction = mp2020_correction(result.geometry.atoms()) if calculation.scale == "mp" else 0.0
     elements = sum(count * used[symbol][0] for symbol, count in counts.items())
     return Formation(

@@ -42,6 +42,8 @@ def reference_start(symbol: str) -> Start:
         )
         return Start(geometry=Geometry.of(pair), fixed_cell=True)
     if entry := _polymorphs().get(symbol):
+        from ase.spacegroup.symmetrize import refine_symmetry
+
         limit = min(entry["energy_per_atom"]) + AS_GOOD
         low = [
             (len(s["sites"]), e, s)
@@ -50,7 +52,10 @@ def reference_start(symbol: str) -> Start:
         ]
         crystal = min(low, key=lambda row: row[:2])[2]
         positions = [site["xyz"] for site in crystal["sites"]]
-        atoms = Atoms([symbol] * len(positions), positions, cell=crystal["lattice"]["matrix"])
+        atoms = Atoms(
+            [symbol] * len(positions), positions, cell=crystal["lattice"]["matrix"], pbc=True
+        )
+        refine_symmetry(atoms, symprec=0.01)  # or DFT would need every k-point
     elif symbol in NOT_SHIPPED:
         from ase.build import bulk
         from ase.collections import dcdft

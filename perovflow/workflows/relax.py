@@ -4,34 +4,28 @@ import time
 import traceback
 from typing import Any
 
-import numpy as np
 from jobflow import Flow, Response, job
 
-from perovflow.engines.base import Step
+from perovflow.engines.base import Step, flaw
 from perovflow.engines.choice import load_engine
 from perovflow.records import Geometry, Outcome, Start, Task
 from perovflow.stores.database import write_whole
-from perovflow.structures.topology import Octahedra
 from perovflow.workflows.outcomes import OUTCOME_FILE, job_uuid, saved_outcome, step_folders
 
 LONGEST_CAUSE = 600
 
 
-def _accepted(outcome: Outcome, start: Start) -> Outcome:
+def _accepted(outcome: Outcome, start: Start, last: bool) -> Outcome:
     """The checks that a result of any engine must pass."""
     if outcome.state != "done":
         return outcome
-    state, cause = "failed", None
-    if outcome.geometry is None or outcome.energy is None:
-        cause = "the engine returned no energy or no structure"
+    cause: str | None
+    if outcome.geometry is None or (last and outcome.energy is None):
+        state, cause = "failed", "the engine returned no energy or no structure"
     elif outcome.geometry.symbols != start.geometry.symbols:
-        cause = "the result is of other atoms than were asked for"
-    elif start.b_sites:
-        atoms = outcome.geometry.atoms()
-        state, cause = (
-            "not_perovskite",
-            Octahedra.around(atoms, np.array(start.b_sites)).flaw(atoms),
-        )
+        state, cause = "failed", "the result is of other atoms than were asked for"
+    else:
+        state, cause = "not_perovskite", flaw(outcome.geometry, start)
     return outcome.model_copy(update={"state": state, "cause": cause}) if cause else outcome
 
 
@@ -41,7 +35,8 @@ def _compute(task: Task, name: str, start: Start) -> Outcome:
     began = time.monotonic()
     try:
         step = Step(name, start, folder, [path for path in earlier if path.is_dir()])
-        outcome = _accepted(load_engine(task.engine).run(step), start)
+        engine = load_engine(task.engine)
+        outcome = _accepted(engine.run(step), start, last=name == engine.steps(start)[-1])
     except Exception as error:
         (folder / "error.txt").write_text(traceback.format_exc(), encoding="utf-8")
         cause = f"{type(error).__name__}: {error}"[:LONGEST_CAUSE]
@@ -61,7 +56,7 @@ def run_step(task: str, name: str, geometry: dict[str, Any] | None) -> Response[
     parsed = Task.model_validate_json(task)
     start = parsed.start
     if geometry is not None:
-        start = start.model_copy(update={"geometry": Geometry.model_validate(geometry)})
+        start = start.moved_to(Geometry.model_validate(geometry))
     outcome = saved_outcome(parsed, name) or _compute(parsed, name, start)
     output = outcome.model_dump(mode="json", exclude_none=True)
     return Response(output=output, stop_children=outcome.state != "done")

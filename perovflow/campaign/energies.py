@@ -1,0 +1,36 @@
+"""Keeps stored formation energies in step with the references."""
+
+from perovflow.errors import SchemeError
+from perovflow.records import Calculation
+from perovflow.stores.database import Database
+from perovflow.thermo.formation import formation_energy
+
+
+def _derived(calculation: Calculation, references: list[Calculation]) -> Calculation:
+    if calculation.state != "done" or calculation.kind == "reference":
+        return calculation
+    try:
+        return calculation.updated(
+            e_form=formation_energy(calculation, references).e_form, cause=""
+        )
+    except SchemeError as error:
+        return calculation.updated(e_form=None, cause=str(error))
+
+
+def save_results(
+    database: Database, new: list[Calculation], references: list[Calculation]
+) -> list[Calculation]:
+    """Saves `new` with formation energies, and any stored result that a new reference changes.
+
+    `references` includes the new ones. Returns all that was saved.
+    """
+    ids = {c.id for c in new}
+    schemes = sorted({c.scheme_id for c in new if c.kind == "reference" and c.state == "done"})
+    stored = database.find(scheme_id=schemes, state="done") if schemes else []
+    changed = [c for old in stored if old.id not in ids and (c := _derived(old, references)) != old]
+    # In this order, so that if the writing is cut off, the references are met again.
+    saved = changed + sorted(
+        (_derived(c, references) for c in new), key=lambda c: c.kind == "reference"
+    )
+    database.save(saved)
+    return saved

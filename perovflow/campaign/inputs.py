@@ -1,0 +1,50 @@
+"""Writes the VASP inputs of one calculation, and runs nothing."""
+
+import logging
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from perovflow.campaign.calculations import Calculations
+from perovflow.campaign.location import Where
+from perovflow.campaign.relax import read_given
+from perovflow.engines.choice import load_engine
+from perovflow.engines.vasp.engine import Vasp
+from perovflow.errors import InputError
+from perovflow.settings import validated
+from perovflow.structures.supercell import Cell
+
+log = logging.getLogger(__name__)
+
+
+def inputs(
+    structure: Any,
+    directory: Where,
+    engine: str | Mapping[str, Any] = "vasp",
+    atoms: int | None = None,
+) -> Path:
+    """The relaxation's inputs for a formula or structure, and the static run's in static/.
+
+    In a campaign the POSCAR would be pre-relaxed first, and the static run would take the
+    relaxation's cell and moments.
+    """
+    chosen, folder = load_engine(engine), Path(directory).expanduser()
+    if not isinstance(chosen, Vasp):
+        raise InputError(f"Inputs are VASP's, and this engine is {chosen.label}.")
+    given = read_given(structure)
+    start = Calculations("", chosen).of_given(given, validated(Cell, {"atoms": atoms})).start
+    assert start is not None
+    if unknown := chosen.unknown_potcars(start.geometry.counts):
+        raise InputError(" ".join(unknown))
+    places = {"relax": folder, "static": folder / "static"}
+    names = ("INCAR", "KPOINTS", "POSCAR", "POTCAR", "POTCAR.spec")
+    if taken := [f for place in places.values() for name in names if (f := place / name).exists()]:
+        raise InputError(f"{taken[0]} exists already. Name an empty folder.")
+    if problems := chosen.problems(start.geometry.counts):
+        log.info("%s Writing POTCAR.spec instead.", " ".join(problems))
+
+    from perovflow.engines.vasp.inputs import write_inputs
+
+    for step, place in places.items():
+        write_inputs(chosen, chosen.with_moments(start), step, place, with_potcar=not problems)
+    return folder

@@ -1,0 +1,152 @@
+"""GPAW: real DFT with no licence, in plane waves, one core for each calculation."""
+
+from collections.abc import Collection, Mapping
+from importlib.metadata import version
+from importlib.util import find_spec
+from typing import Annotated, Any, ClassVar, Literal
+
+import numpy as np
+from pydantic import BeforeValidator, Field
+
+from perovflow.chemistry.elements import LOWEST_VALENCE
+from perovflow.engines.base import Step, versions
+from perovflow.engines.dft import MP_U, Dft, Energies, Moments, basis_text, orbital
+from perovflow.engines.potential import relaxed
+from perovflow.records import Geometry, Outcome, Scale, Scheme, Start
+
+# Their usual ions have no unpaired electron.
+CLOSED_SHELL = (
+    "H Li Be B C N O F Na Mg Al Si P S Cl K Ca Sc Zn Ga Ge Rb Sr Y Cd In Sn Cs Ba La Lu Pb Bi"
+)
+# These have none in their highest valence, which they reach if the charges allow.
+EARLY = {"Ti": 4, "Zr": 4, "Hf": 4, "Nb": 5, "Ta": 5}
+# eV/atom. The plane-wave basis changes with the cell, which makes energies this rough.
+ROUGHNESS = 1e-3
+
+
+def _may_be_magnetic(start: Start) -> bool:
+    counts = start.geometry.counts
+    if set(counts) - {*CLOSED_SHELL.split(), *EARLY}:
+        return True
+    if start.is_element:
+        return "O" in counts
+    valences = LOWEST_VALENCE | EARLY | {"O": -2}
+    return sum(count * valences.get(symbol, np.nan) for symbol, count in counts.items()) != 0
+
+
+class Gpaw(Dft):
+    """Minutes for 5 to 10 atoms. It computes its own elemental references."""
+
+    incidental: ClassVar[set[str]] = {"max_steps"}
+
+    name: Literal["gpaw"] = "gpaw"
+    functional: Annotated[
+        Literal["PBE", "LDA"], BeforeValidator(lambda name: str(name).upper())
+    ] = Field("PBE", description="PBE or LDA.")
+    cutoff: float = Field(800, ge=200, description="In eV. Stresses need about 800.")
+    kpoint_density: float = Field(
+        2.5, gt=0, description="k-points per Å⁻¹ along each axis; twice that for an element."
+    )
+    u: Energies = Field({}, description="Hubbard U in eV, merged over the Materials Project's.")
+    moments: Moments = Field(
+        {}, description="Starting moments; Co may be low, intermediate or high."
+    )
+    fmax: float = Field(0.05, gt=0, le=0.5, description="The force limit, in eV/Å.")
+    max_steps: int = Field(
+        100, ge=1, description="Ionic steps before a cell counts as unconverged."
+    )
+
+    @property
+    def label(self) -> str:
+        return f"gpaw:{self.functional}"
+
+    @property
+    def scheme(self) -> Scheme:
+        data = version("gpaw-data") if find_spec("gpaw_data") else "own"
+        return Scheme(
+            program="gpaw", method=self.functional, settings={"cutoff": self.cutoff, "setups": data}
+        )
+
+    @property
+    def scale(self) -> Scale:
+        return "own"
+
+    @property
+    def chosen_moments(self) -> Mapping[str, float]:
+        return self.moments
+
+    def basis(self, symbol: str) -> str:
+        return basis_text(symbol, (MP_U | self.u).get(symbol, 0), orbital(symbol))
+
+    def dft_steps(self, start: Start) -> list[str]:
+        return ["relax"]  # every step has the basis of its own cell, so the last is a static
+
+    def _calculator(self, step: Step, magnetic: bool) -> Any:
+        from gpaw import GPAW
+
+        start = step.start
+        reciprocal = 2 * np.pi * np.linalg.norm(start.geometry.atoms().cell.reciprocal(), axis=1)
+        molecule = start.is_element and start.fixed_cell
+        density = 0 if molecule else self.kpoint_density * (1 + start.is_element)
+        # The closing 0 leaves the projectors unnormalised, which is VASP's meaning of U.
+        hubbard = {
+            e: f":{'spdf'[orbital(e)]},{u},0"
+            for e, u in (MP_U | self.u).items()
+            if u and e in start.geometry.counts
+        }
+        return GPAW(
+            mode={"name": "pw", "ecut": self.cutoff},
+            xc=self.functional,
+            kpts={
+                "size": np.maximum(np.ceil(density * reciprocal - 0.25), 1).astype(int).tolist(),
+                "gamma": True,
+            },
+            occupations={"name": "fermi-dirac", "width": 0.01 if molecule else 0.05},
+            # GPAW's default gives Ca, Sr and Ba metal no empty band, and so a wrong energy.
+            nbands=-(6 + len(start.geometry.symbols) * (1 + start.is_element) // 2),
+            setups=hubbard or "paw",
+            spinpol=magnetic,
+            # Anything but an element must be free to leave the symmetry it starts with.
+            symmetry={"point_group": start.is_element and not molecule, "tolerance": 1e-5},
+            txt=str(step.folder / "gpaw.txt"),
+        )
+
+    def run_dft(self, step: Step) -> Outcome:
+        from gpaw import KohnShamConvergenceError
+
+        atoms = step.start.geometry.atoms()
+        magnetic = _may_be_magnetic(step.start) or bool(set(self.moments) & set(atoms.symbols))
+        if not magnetic:
+            atoms.set_initial_magnetic_moments(None)
+        step = Step(step.name, step.start.moved_to(Geometry.of(atoms)), step.folder, step.earlier)
+        calculator = self._calculator(step, magnetic)
+        try:
+            outcome = relaxed(step, calculator, self.fmax, self.max_steps, ROUGHNESS)
+        except KohnShamConvergenceError:
+            return Outcome(
+                step=step.name, state="unconverged", cause="the electronic loop did not converge"
+            )
+        assert outcome.geometry is not None
+        moments = calculator.get_magnetic_moments().tolist() if magnetic else [0.0] * len(atoms)
+        found = {
+            "geometry": outcome.geometry.model_copy(update={"moments": moments}),
+            "basis": {symbol: self.basis(symbol) for symbol in outcome.geometry.counts},
+            "versions": versions("gpaw"),
+        }
+        return outcome.model_copy(update=found)
+
+    def problems(self, elements: Collection[str]) -> list[str]:
+        if not find_spec("gpaw"):
+            return ["GPAW is not installed. In perovflow's folder, run: pip install '.[gpaw]'"]
+        from gpaw.setup_data import search_for_file
+
+        lacking = []
+        for symbol in sorted(elements):
+            try:
+                search_for_file(f"{symbol}.{self.functional}")
+            except FileNotFoundError:
+                lacking.append(symbol)
+        return [f"GPAW has no {self.functional} data for {', '.join(lacking)}."] if lacking else []
+
+    def core_seconds(self, atoms: int) -> float:
+        return 6 * atoms**2 * (self.cutoff / 800) ** 1.5

@@ -1,0 +1,195 @@
+"""The VASP engine's settings, and the scheme that they amount to."""
+
+import os
+import shlex
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import BeforeValidator, Field, PositiveInt
+
+from perovflow.engines.base import Step
+from perovflow.engines.dft import MP_U, Dft, basis_text, by_element, orbital
+from perovflow.engines.vasp.overrides import MACHINE, checked_tags, unusual
+from perovflow.engines.vasp.scheme import (
+    MP_SCHEME,
+    is_on,
+    mp_potcars,
+    released_label,
+    scheme_of,
+    takes_mp_u,
+)
+from perovflow.records import Outcome, Scale, Scheme, Start
+
+FUNCTIONALS: dict[str, dict[str, Any]] = {
+    "pbe": {},
+    "pbesol": {"GGA": "PS"},
+    "r2scan": {"METAGGA": "R2SCAN", "ENCUT": 680, "ALGO": "Normal", "LMIXTAU": True},
+}
+# Where pymatgen's layout keeps each release.
+RELEASE_FOLDERS = {
+    "PBE": "POT_GGA_PAW_PBE",
+    "PBE_52": "POT_GGA_PAW_PBE_52",
+    "PBE_54": "POT_GGA_PAW_PBE_54",
+    "PBE_64": "POT_PAW_PBE_64",
+}
+
+
+def _mesh(given: Any) -> Any:
+    parts = (
+        given.lower().replace("x", " ").replace(",", " ").split() if isinstance(given, str) else []
+    )
+    return parts if len(parts) > 1 else given
+
+
+class Vasp(Dft):
+    """By default the Materials Project's GGA and GGA+U, with a limit on forces."""
+
+    incidental: ClassVar[set[str]] = {"command", "gamma_command", "potcar_dir"}
+    parallel: ClassVar[bool] = True
+
+    name: Literal["vasp"] = "vasp"
+    functional: Annotated[
+        Literal["pbe", "pbesol", "r2scan"], BeforeValidator(lambda n: str(n).lower())
+    ] = Field("pbe", description="pbe, pbesol or r2scan.")
+    incar: Annotated[dict[str, Any], BeforeValidator(checked_tags)] = Field(
+        {}, description="INCAR tags. LDAUU, LDAUJ, LDAUL and MAGMOM take {element: value}."
+    )
+    kpoints: Annotated[
+        PositiveInt | tuple[PositiveInt, PositiveInt, PositiveInt] | None, BeforeValidator(_mesh)
+    ] = Field(
+        None,
+        description="A Γ-centred mesh, or k-points per Å⁻³ of reciprocal cell. By default 64 in "
+        "relaxations and 100 in the static run.",
+    )
+    potcar: Annotated[
+        dict[str, Annotated[str, Field(pattern=r"^[\w.]+$")]], BeforeValidator(by_element)
+    ] = Field({}, description="POTCARs by element, as {Fe: Fe_sv}.")
+    potcar_release: Annotated[
+        Literal["PBE", "PBE_52", "PBE_54", "PBE_64"],
+        BeforeValidator(lambda n: str(n).upper().replace(".", "_")),
+    ] = Field(
+        "PBE",
+        description="PBE, the original that the Materials Project used; PBE_52, PBE_54 or PBE_64.",
+    )
+    potcar_dir: Path | None = Field(None, description="By default pymatgen's PMG_VASP_PSP_DIR.")
+    command: str | None = Field(None, description="Starts VASP. By default atomate2's VASP_CMD.")
+    gamma_command: str | None = Field(None, description="For Γ-only runs, if another is quicker.")
+
+    @property
+    def tags(self) -> dict[str, Any]:
+        """All that differs from the Materials Project's INCAR, whatever the cell."""
+        return FUNCTIONALS[self.functional] | self.incar
+
+    @property
+    def scheme(self) -> Scheme:
+        plain = scheme_of(MP_SCHEME.settings | self.tags)
+        return plain.model_copy(update={"settings": plain.settings | unusual(self.tags)})
+
+    @property
+    def scale(self) -> Scale:
+        changed = {
+            *self.potcar,
+            *MP_U,
+            *(e for t in ("LDAUU", "LDAUJ") for e in self.incar.get(t, ())),
+        }
+        same = all(
+            self.potcar_of(e) == mp_potcars().get(e)
+            and self.hubbard(e) == basis_text("", MP_U.get(e, 0), 2)
+            for e in changed
+        )
+        return "mp" if same and self.potcar_release == "PBE" and self.scheme == MP_SCHEME else "own"
+
+    @property
+    def label(self) -> str:
+        return "vasp:MP-GGA/GGA+U" if self.scale == "mp" else f"vasp:{self.scheme.method}"
+
+    @property
+    def chosen_moments(self) -> Mapping[str, float]:
+        return dict(self.incar.get("MAGMOM", {}))
+
+    def result_settings(self) -> dict[str, Any]:
+        kept = {
+            tag: value for tag, value in self.incar.items() if tag not in MACHINE | {"NSW", "NELM"}
+        }
+        return super().result_settings() | {"incar": kept}
+
+    def potcar_of(self, symbol: str) -> str:
+        return self.potcar.get(symbol) or mp_potcars().get(symbol, symbol)
+
+    def ulj(self, symbol: str) -> tuple[float, int, float]:
+        """The element's U, l and J. The Materials Project's U was fitted for GGA only."""
+        tags = self.tags
+        is_gga = not is_on(tags.get("METAGGA")) and not is_on(tags.get("LHFCALC"))
+        u = ((MP_U if is_gga else {}) | tags.get("LDAUU", {})).get(symbol, 0)
+        l = tags.get("LDAUL", {}).get(symbol, orbital(symbol))  # noqa: E741
+        on = tags.get("LDAU", True) and l >= 0
+        return (u, l, tags.get("LDAUJ", {}).get(symbol, 0)) if on else (0, 0, 0)
+
+    def hubbard(self, symbol: str) -> str:
+        return basis_text("", *self.ulj(symbol), self.incar.get("LDAUTYPE", 2))
+
+    def uses_u(self, symbols: Collection[str]) -> bool:
+        """On a scale of its own U is always applied, to metals too, so that it cancels."""
+        return self.scale == "own" or takes_mp_u(symbols)
+
+    def basis(self, symbol: str, with_u: bool = True) -> str:
+        label = released_label(self.potcar_of(symbol), self.potcar_release)
+        return f"{label}{self.hubbard(symbol) * with_u}"
+
+    def dft_steps(self, start: Start) -> list[str]:
+        # VASP keeps the plane waves of the cell that it began with, so a cell is relaxed twice.
+        return ["relax", "static"] if start.fixed_cell else ["relax", "relax2", "static"]
+
+    def prepare(self) -> None:
+        import perovflow.engines.vasp.running  # noqa: F401
+
+    def run_dft(self, step: Step) -> Outcome:
+        from perovflow.engines.vasp.running import run_step
+
+        return run_step(self, step)
+
+    def commands(self) -> tuple[str, str]:
+        """For any run, and for Γ-only ones."""
+        if self.command:
+            return self.command, self.gamma_command or self.command
+        from atomate2 import SETTINGS
+
+        gamma = SETTINGS.VASP_GAMMA_CMD if "VASP_GAMMA_CMD" in SETTINGS.model_fields_set else None
+        return SETTINGS.VASP_CMD, self.gamma_command or gamma or SETTINGS.VASP_CMD
+
+    def potcar_folder(self) -> Path | None:
+        """The release's own folder, whether the setting names it or pymatgen's folder above."""
+        from pymatgen.core import SETTINGS
+
+        if not (named := self.potcar_dir or SETTINGS.get("PMG_VASP_PSP_DIR")):
+            return None
+        root, folders = (
+            Path(named).expanduser(),
+            RELEASE_FOLDERS | SETTINGS.get("PMG_VASP_PSP_SUB_DIRS", {}),
+        )
+        return below if (below := root / folders[self.potcar_release]).is_dir() else root
+
+    def unknown_potcars(self, elements: Collection[str]) -> list[str]:
+        return [
+            f"VASP's {self.potcar_release} release has no POTCAR {self.potcar_of(e)}"
+            f"; name one for {e} under engine.potcar."
+            for e in sorted(elements)
+            if not released_label(self.potcar_of(e), self.potcar_release)
+            or self.potcar_of(e).split("_")[0] != e
+        ]
+
+    def problems(self, elements: Collection[str]) -> list[str]:
+        from perovflow.engines.vasp.potcars import potcar_problems
+
+        return self.unknown_potcars(elements) or potcar_problems(self, elements)
+
+    def programs(self) -> list[str]:
+        """The launcher, if any, and VASP itself: the first word and any other that names it."""
+        words = [shlex.split(os.path.expandvars(command)) for command in self.commands()]
+        return sorted(
+            {w for each in words for w in each if w == each[0] or Path(w).name.startswith("vasp")}
+        )
+
+    def core_seconds(self, atoms: int) -> float:
+        return 100 * atoms**2

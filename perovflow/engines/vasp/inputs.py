@@ -1,0 +1,109 @@
+"""The inputs of one step, as an atomate2 maker and the structure to give it."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from atomate2.vasp.files import write_vasp_input_set
+from atomate2.vasp.jobs.mp import MPGGARelaxMaker, MPGGAStaticMaker
+from pymatgen.core import SETTINGS, Structure
+from pymatgen.io.vasp.inputs import Kpoints
+
+from perovflow.engines.vasp.engine import Vasp
+from perovflow.engines.vasp.overrides import PER_ELEMENT, RELAXATION
+from perovflow.records import Start
+from perovflow.structures.files import to_pymatgen
+
+# The Materials Project's relaxation stops on an energy change that grows with the cell.
+CONVERGENCE = {"EDIFF": 1e-5, "EDIFFG": -0.05}
+# Tetrahedra give a metal wrong forces, for which custodian would run the relaxation again.
+RELAXATION_SMEARING = {"ISMEAR": 0, "SIGMA": 0.05}
+METAL_KPOINTS = 500  # per Å⁻³
+
+
+def vasp_order(start: Start) -> list[int]:
+    """The atoms, with each element's together and oxygen last."""
+    symbols = start.geometry.symbols
+    return sorted(range(len(symbols)), key=lambda k: (symbols[k] == "O", symbols.index(symbols[k])))
+
+
+def vasp_structure(start: Start) -> Structure:
+    order, moments = vasp_order(start), start.geometry.moments
+    assert moments is not None
+    structure = to_pymatgen(start.geometry.atoms()[order])
+    return structure.add_site_property("magmom", [moments[k] for k in order])
+
+
+def _hubbard(engine: Vasp, symbols: set[str]) -> dict[str, Any]:
+    """Whole tables, since pymatgen replaces its own with whatever it is given."""
+    values = {e: engine.ulj(e) for e in symbols if engine.hubbard(e)}
+    if not (values and engine.uses_u(symbols)):
+        return {"LDAU": False}
+    tables = {
+        tag: {e: v[k] for e, v in values.items()}
+        for k, tag in enumerate(("LDAUU", "LDAUL", "LDAUJ"))
+    }
+    return {"LDAU": True, **tables}
+
+
+def vasp_maker(engine: Vasp, start: Start, step: str) -> Any:
+    static, symbols = step == "static", set(start.geometry.symbols)
+    own = {tag: value for tag, value in engine.tags.items() if tag not in PER_ELEMENT}
+    tags = CONVERGENCE | ({} if static else RELAXATION_SMEARING) | own | _hubbard(engine, symbols)
+    mesh: Any = engine.kpoints
+    if start.is_element:
+        # What suits an oxide's cell need not suit its elements, which later campaigns reuse.
+        for tag in ("KSPACING", "NBANDS", "ISPIN", "ISIF", "ISMEAR", "SIGMA", "KPAR"):
+            tags.pop(tag, None)
+        mesh = (1, 1, 1) if start.fixed_cell else METAL_KPOINTS
+        tags |= RELAXATION_SMEARING if start.fixed_cell or not static else {}
+    if start.fixed_cell:
+        tags["ISIF"] = 2
+    if static:
+        tags = {tag: value for tag, value in tags.items() if tag not in RELAXATION}
+        tags["IBRION"] = -1  # VASP's default here; atomate2 cannot read a run that leaves it out
+    if mesh:
+        mesh = (
+            {"reciprocal_density": mesh} if isinstance(mesh, int) else Kpoints.gamma_automatic(mesh)
+        )
+    maker = MPGGAStaticMaker() if static else MPGGARelaxMaker()
+    maker.input_set_generator = replace(
+        maker.input_set_generator,
+        sort_structure=False,
+        user_incar_settings=tags,
+        user_kpoints_settings=mesh or {},
+        user_potcar_settings={e: engine.potcar_of(e) for e in symbols},
+        user_potcar_functional=engine.potcar_release,
+    )
+    # Tags from a user's atomate2 settings would change the scheme behind the campaign's back.
+    maker.write_input_set_kwargs = {"apply_incar_updates": False}
+    return maker
+
+
+@contextmanager
+def pymatgen_set_up(engine: Vasp) -> Iterator[None]:
+    """Shows pymatgen the POTCARs, and hushes its advice on choices that are checked already."""
+    before = dict(SETTINGS)
+    SETTINGS.update(
+        PMG_VASP_PSP_DIR=str(engine.potcar_folder()),
+        PMG_VASP_PSP_SUB_DIRS={engine.potcar_release: "."},
+    )
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        SETTINGS.clear()
+        SETTINGS.update(before)
+
+
+def write_inputs(engine: Vasp, start: Start, step: str, folder: Path, with_potcar: bool) -> None:
+    with pymatgen_set_up(engine):
+        maker = vasp_maker(engine, start, step)
+        options = maker.write_input_set_kwargs | {
+            "potcar_spec": not with_potcar,
+            "clean_prev": False,
+        }
+        write_vasp_input_set(vasp_structure(start), maker.input_set_generator, folder, **options)

@@ -1,0 +1,110 @@
+"""Which VASP settings move the zero of energy, and which of them are the Materials Project's.
+
+The engine and the importer both name their schemes here, so that equal settings meet.
+"""
+
+import bz2
+import json
+import re
+from collections.abc import Collection, Mapping
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+
+from perovflow.engines.dft import MP_U, basis_text
+from perovflow.records import Scheme
+
+GGA_NAMES = {"PE": "PBE", "PS": "PBEsol", "RP": "RPBE", "RE": "revPBE", "91": "PW91", "CA": "LDA"}
+# Off by default. Any other value is another scheme.
+SWITCHES = ("LASPH", "IVDW", "LUSE_VDW", "LSORBIT", "LSOL", "XC", "LIBXC1", "LIBXC2")
+# They count while their switch is on, and have these defaults.
+PARAMETERS: dict[str, dict[str, float]] = {
+    "LHFCALC": {"AEXX": 0.25, "HFSCREEN": 0},
+    "LUSE_VDW": {"PARAM1": 0.1234, "PARAM2": 1, "ZAB_VDW": -0.8491, "BPARAM": 6.3, "AGGAC": 1},
+    "LSOL": {"EB_K": 78.4},
+}
+SCHEME_TAGS = {
+    "GGA",
+    "METAGGA",
+    "ENCUT",
+    *SWITCHES,
+    *PARAMETERS,
+    *(t for p in PARAMETERS.values() for t in p),
+}
+MP_SCHEME = Scheme(program="vasp", method="PBE", settings={"ENCUT": 520.0, "LASPH": True})
+
+
+def is_on(value: object) -> bool:
+    return str(value).strip(". ").upper() not in ("", "NONE", "--", "F", "FALSE", "0")
+
+
+def scheme_of(tags: Mapping[str, Any], default_gga: str = "PE") -> Scheme:
+    """Smearing, k-points and tolerances are left out: they rightly differ from metal to O2."""
+    gga = str(tags["GGA"]).strip().upper() if is_on(tags.get("GGA")) else default_gga
+    method = GGA_NAMES.get(gga, f"GGA-{gga}")
+    if is_on(tags.get("METAGGA")):
+        method = str(tags["METAGGA"]).strip().upper().replace("R2", "r2")
+    settings: dict[str, Any] = {"ENCUT": round(float(tags["ENCUT"]), 1)}
+    for switch in SWITCHES:
+        if is_on(value := tags.get(switch)):
+            settings[switch] = (
+                True if switch[0] == "L" and "XC" not in switch else str(value).upper()
+            )
+    for switch, defaults in PARAMETERS.items():
+        if is_on(tags.get(switch)):
+            settings |= {
+                tag: round(float(tags.get(tag, default)), 4) for tag, default in defaults.items()
+            }
+    return Scheme(
+        program="vasp", method=method + "-hybrid" * is_on(tags.get("LHFCALC")), settings=settings
+    )
+
+
+def shipped_file(name: str) -> Path:
+    """A table of pymatgen's, without the seconds that importing its VASP modules takes."""
+    spec = find_spec("pymatgen.io")
+    assert spec and spec.submodule_search_locations
+    return next(f for p in spec.submodule_search_locations if (f := Path(p, "vasp", name)).exists())
+
+
+@cache
+def mp_potcars() -> dict[str, str]:
+    return dict(YAML(typ="safe").load(shipped_file("MPRelaxSet.yaml"))["POTCAR"])
+
+
+@cache
+def _releases() -> dict[str, Any]:
+    return dict(
+        json.loads(bz2.decompress(shipped_file("potcar-summary-stats.json.bz2").read_bytes()))
+    )
+
+
+def potcar_label(title: str) -> str:
+    """'Fe_pv 06Sep2000', from a TITEL line with or without its spaces."""
+    name = re.sub(r"^(PAW_PBE|PAW_GGA|PAW_RPBE|PAW|US)", "", "".join(title.split()))
+    return re.sub(r"(\d\d[A-Z][a-z]{2}\d{4}).*", r" \1", name)
+
+
+@cache
+def released_label(potcar: str, release: str) -> str | None:
+    """What that POTCAR is in that release of VASP's. Most share a name and differ in energy."""
+    found = (
+        t
+        for t, entries in _releases()[release].items()
+        if any(e["symbol"] == potcar for e in entries)
+    )
+    return next(map(potcar_label, found), None)
+
+
+def takes_mp_u(symbols: Collection[str]) -> bool:
+    """The Materials Project applies U in oxides and fluorides only."""
+    return bool({"O", "F"} & set(symbols))
+
+
+def mp_basis(symbols: Collection[str]) -> dict[str, str]:
+    hubbard = MP_U if takes_mp_u(symbols) else {}
+    labels = {e: released_label(mp_potcars().get(e, ""), "PBE") or "none" for e in symbols}
+    return {e: basis_text(label, hubbard.get(e, 0), 2) for e, label in labels.items()}

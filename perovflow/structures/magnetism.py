@@ -1,0 +1,64 @@
+"""The magnetic moments that a DFT calculation starts from."""
+
+from collections.abc import Mapping
+from typing import Annotated, Literal
+
+import numpy as np
+from ase import Atoms
+from pydantic import BeforeValidator
+
+from perovflow.errors import InputError
+from perovflow.structures.neighbours import Floats
+from perovflow.structures.tilts import alternating
+from perovflow.structures.topology import Octahedra
+
+# The Materials Project's starts, in Bohr magnetons, but for Co. Its 0.6 traps Co in the low-spin
+# state; from 3 it can reach the intermediate or the high one.
+MOMENTS = dict.fromkeys(["Ce", "Cr", "Fe", "Mn", "Mo", "Ni", "V", "W"], 5.0) | {
+    "Co": 3.0,
+    "Eu": 10.0,
+    "Gd": 7.0,
+}
+SMALL_MOMENT = 0.6
+COBALT_SPINS = {"low": 0.0, "intermediate": 2.0, "high": 4.0}
+# The pseudocubic directions along which neighbours are opposed; the first that fits the cell.
+OPPOSED = {"A": [[2], [1], [0]], "C": [[0, 1], [0, 2], [1, 2]], "G": [[0, 1, 2]]}
+
+
+def _order(given: object) -> str:
+    name = str(given).strip().upper().removesuffix("-TYPE").removesuffix("-AFM")
+    return "FM" if name == "FERROMAGNETIC" else name
+
+
+MagneticOrder = Annotated[Literal["FM", "A", "C", "G"], BeforeValidator(_order)]
+
+
+def starting_moments(
+    atoms: Atoms, b_sites: list[int], order: str, chosen: Mapping[str, float]
+) -> Floats:
+    """`chosen` replaces the default of its own elements only.
+
+    A pure element is a reference, and starts from its ground state whatever its oxides do.
+    """
+    symbols = atoms.get_chemical_symbols()
+    table = MOMENTS if len(set(symbols)) == 1 else MOMENTS | dict(chosen)
+    moments = np.array([table.get(symbol, SMALL_MOMENT) for symbol in symbols])
+    if symbols == ["Cr", "Cr"]:
+        return moments * (1, -1)
+    if order == "FM" or len(set(symbols)) == 1:
+        return moments
+    if not b_sites:
+        raise InputError(
+            f"{order}-type order needs a perovskite's B sites, and this cell has none."
+        )
+    network = Octahedra.around(atoms, np.array(b_sites))
+    signs = next((s for along in OPPOSED[order] if (s := alternating(network, along)).any()), None)
+    if signs is None:
+        raise InputError(
+            f"{order}-type order does not fit this cell of {len(atoms)} atoms; "
+            "a multiple of 20 built from the formula holds it."
+        )
+    # Small moments on the other sites would add up to a push towards ferromagnetism.
+    moments[[k for k, symbol in enumerate(symbols) if symbol not in table and k not in b_sites]] = 0
+    moments[b_sites] *= signs
+    return moments

@@ -1,0 +1,139 @@
+import gzip
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from helpers import command, toy_campaign
+
+import perovflow
+from perovflow import InputError
+from perovflow.campaign import importing
+from perovflow.campaign.picker import FIELDS, Picker
+from perovflow.engines.vasp.outputs import read_run
+from perovflow.stores.database import Database
+
+
+def by_name(table):
+    return table.set_index(table.folder.map(lambda folder: Path(folder).name))
+
+
+@pytest.fixture(scope="module")
+def imported(data, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("imported")
+    done = command("import", data / "vasp", "--dir", folder)
+    assert done.returncode == 0 and "Accepted 20 of 27" in done.stderr
+    return folder
+
+
+def test_every_folder_is_classed_as_its_source_says(data, imported):
+    table = by_name(perovflow.export(imported))
+    sources = pd.read_csv(data / "vasp" / "SOURCES.tsv", sep="\t", index_col="name")
+    assert sorted(table.index) == sorted(sources.index)
+    for name, source in sources.iterrows():
+        row = table.loc[name]
+        if str(source.converged).startswith(("yes", "finished")):
+            assert row.state == "done" and row.energy == pytest.approx(
+                source.final_energy_eV, abs=1e-7
+            )
+        else:
+            assert row.state != "done" and pd.isna(row.energy) and row.cause
+    assert set(table.origin) == {"imported"}
+
+
+def test_formation_energies_are_given_only_within_a_scheme(imported):
+    table = by_name(perovflow.export(imported))
+    expected = {"MgO_MgO": -2.8273, "YPO4_static": -3.4845, "YPO4_double_relax": -3.4845}
+    assert table.e_form.dropna().to_dict() == pytest.approx(expected, abs=5e-5)
+    assert "charge +2" in table.cause["SrTiO3_VO_q2"] and "charge +1" in table.cause["YTOS_F_O_1"]
+    assert table.engine["V2O5_vac_v_O_1"] == "imported:vasp:PBEsol+U"
+
+
+@pytest.mark.parametrize(
+    "name", ["FeO_U_relax", "Ir_H_slab", "SrTiO3_bulk_333", "YPO4_double_relax", "YTOS_F_O_1"]
+)
+def test_an_outcar_alone_says_what_the_vasprun_does(data, tmp_path, name):
+    shutil.copytree(
+        data / "vasp" / name, tmp_path / name, ignore=shutil.ignore_patterns("vasprun*")
+    )
+    alone, whole = read_run(tmp_path / name, ""), read_run(data / "vasp" / name, "")
+    assert (alone.scheme, alone.charge, alone.kpoints) == (
+        whole.scheme,
+        whole.charge,
+        whole.kpoints,
+    )
+    assert (alone.outcome.state, alone.outcome.basis) == ("done", whole.outcome.basis)
+    assert alone.outcome.energy == pytest.approx(whole.outcome.energy, abs=1e-6)
+    mine, theirs = alone.outcome.geometry.atoms(), whole.outcome.geometry.atoms()
+    assert mine.get_all_distances(mic=True) == pytest.approx(
+        theirs.get_all_distances(mic=True), abs=1e-3
+    )
+
+
+@pytest.mark.parametrize("share", [0, 0.01, 0.5, 0.97])
+@pytest.mark.parametrize("file", ["LaMnO3_U_relax/OUTCAR.gz", "MgO_MgO/vasprun.xml.gz"])
+def test_a_file_cut_off_anywhere_is_never_accepted(data, tmp_path, file, share):
+    text = gzip.decompress((data / "vasp" / file).read_bytes())
+    (tmp_path / Path(file).stem).write_bytes(text[: int(share * len(text))])
+    outcome = read_run(tmp_path, "").outcome
+    assert outcome.state == "failed" and "truncated" in outcome.cause
+
+
+def test_outputs_of_two_runs_in_one_folder_are_refused(data, tmp_path):
+    shutil.copy(data / "vasp/MgO_MgO/vasprun.xml.gz", tmp_path)
+    shutil.copy(data / "vasp/BaTiO3_polar/OUTCAR.gz", tmp_path)
+    assert "different runs" in read_run(tmp_path, "").outcome.cause
+
+
+def test_importing_again_reads_only_what_has_changed_and_loses_nothing(data, tmp_path, monkeypatch):
+    def run():
+        return by_name(perovflow.import_runs(tmp_path / "tree", tmp_path / "campaign"))
+
+    for name in ("MgO_MgO", "MgO_Mg", "MgO_O2"):
+        shutil.copytree(data / "vasp" / name, tmp_path / "tree" / "a b" / name)
+    (tmp_path / "tree" / "loop").symlink_to(tmp_path / "tree")
+    file = tmp_path / "tree" / "a b" / "MgO_O2" / "vasprun.xml.gz"
+    whole = file.read_bytes()
+    file.write_bytes(whole[:5000])
+    assert "O 08Apr2002 not computed" in run().cause["MgO_MgO"]
+    file.write_bytes(whole)
+    table = run()
+    assert table.e_form["MgO_MgO"] == pytest.approx(-2.8273, abs=5e-5)
+    assert len(perovflow.export(tmp_path / "campaign")) == 3
+    with monkeypatch.context() as patch:
+        patch.setattr(importing, "imported", None)
+        assert run().equals(table)
+    file.write_bytes(b"")
+    assert run().state["MgO_O2"] == "failed" and run().e_form["MgO_MgO"] == table.e_form["MgO_MgO"]
+
+
+def test_workers_read_what_one_process_does(data, imported, tmp_path, monkeypatch):
+    monkeypatch.setattr(importing, "WORKERS_PAY_FROM", 1)
+    table = perovflow.import_runs(data / "vasp", tmp_path, workers=2)
+    assert by_name(table).sort_index().equals(by_name(perovflow.export(imported)).sort_index())
+
+
+def test_oxygen_without_spin_is_no_reference(data, tmp_path):
+    text = gzip.decompress((data / "vasp/MgO_O2/vasprun.xml.gz").read_bytes()).decode("latin-1")
+    (tmp_path / "vasprun.xml").write_text(
+        text.replace('"ISPIN">     2', '"ISPIN">     1'), "latin-1"
+    )
+    assert perovflow.import_runs(tmp_path, tmp_path / "campaign").kind.tolist() == ["imported"]
+
+
+def test_imported_perovskites_train_the_surrogate(imported):
+    plan = perovflow.check(toy_campaign())
+    picker = Picker(plan.campaign.space, plan.screened.passed, "setup", seed=0)
+    with Database(imported) as database:
+        picker.learn(database.rows(FIELDS))
+    assert {"LaMnO3", "SrTiO3"} <= {
+        perovskite.formula for *_, perovskite in picker.results.values()
+    }
+    assert len(picker.pick(3)) == 3 and not picker.taken
+
+
+def test_a_path_without_runs_is_an_error_and_writes_nothing(tmp_path):
+    for path, cause in ((tmp_path, "no VASP run"), (tmp_path / "missing", "not a folder")):
+        with pytest.raises(InputError, match=cause):
+            perovflow.import_runs(path, tmp_path / "campaign")
+    assert list(tmp_path.iterdir()) == []

@@ -1,0 +1,172 @@
+import pytest
+import standin
+from helpers import command, toy_campaign
+from pymatgen.io.vasp import Incar, Kpoints, Poscar
+from pymatgen.io.vasp.sets import MPRelaxSet, MPStaticSet
+
+import perovflow
+from perovflow import InputError
+from perovflow.engines.choice import load_engine
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+LSCF = "La0.5Sr0.5Co0.5Fe0.5O3"
+
+
+def written(folder, formula=LSCF, step="", **settings):
+    perovflow.inputs(formula, folder, {"name": "vasp", **settings})
+    return Incar.from_file(folder / step / "INCAR"), Poscar.from_file(folder / step / "POSCAR")
+
+
+def table(incar, poscar, tag):
+    return {e: value for e, value in zip(poscar.site_symbols, incar[tag], strict=True) if value}
+
+
+@pytest.mark.parametrize(
+    ("step", "stock", "changed"),
+    [
+        ("", MPRelaxSet, {"EDIFF": 1e-5, "EDIFFG": -0.05, "ISMEAR": 0}),
+        ("static", MPStaticSet, {"EDIFF": 1e-5, "IBRION": -1}),
+    ],
+)
+def test_the_default_is_the_materials_projects_with_a_force_limit(tmp_path, step, stock, changed):
+    incar, poscar = written(tmp_path, step=step)
+    theirs = stock(poscar.structure, force_gamma=True, sort_structure=False)
+    assert {t: v for t, v in incar.items() if t != "MAGMOM"} == {
+        t: v for t, v in theirs.incar.items() if t != "MAGMOM"
+    } | changed
+    assert Kpoints.from_file(tmp_path / step / "KPOINTS").kpts == theirs.kpoints.kpts
+    assert (tmp_path / step / "POTCAR.spec").read_text().split() == theirs.potcar_symbols
+
+
+def test_overrides_merge_element_by_element(tmp_path):
+    tags = {
+        "ldauu": {"co": 4, "Ti": 4.5},
+        "MAGMOM": {"Co": "high spin"},
+        "lwave": ".TRUE.",
+        "EDIFF": "1E-6",
+    }
+    incar, poscar = written(
+        tmp_path, "SrCo0.25Fe0.25Ti0.5O3", incar=tags, kpoints="3x3x2", potcar={"Fe": "Fe"}
+    )
+    assert table(incar, poscar, "LDAUU") == {"Co": 4, "Fe": 5.3, "Ti": 4.5}
+    assert table(incar, poscar, "LDAUL") == {"Co": 2, "Fe": 2, "Ti": 2}
+    moments = dict(zip(map(str, poscar.structure.species), incar["MAGMOM"], strict=True))
+    assert (moments["Co"], moments["Fe"], incar["LWAVE"], incar["EDIFF"]) == (4, 5, True, 1e-6)
+    assert Kpoints.from_file(tmp_path / "KPOINTS").kpts == [(3, 3, 2)]
+    assert set((tmp_path / "POTCAR.spec").read_text().split()) == {
+        "Sr_sv",
+        "Co",
+        "Fe",
+        "Ti_pv",
+        "O",
+    }
+
+
+@pytest.mark.parametrize(("order", "opposed"), [("FM", 0), ("a", 2), ("C-type", 4), ("G", 6)])
+@pytest.mark.parametrize("formula", ["LaFeO3", "La0.875Sr0.125FeO3"])
+def test_magnetic_orders(tmp_path, formula, order, opposed):
+    incar, poscar = written(tmp_path, formula, magnetic_order=order)
+    for site, moment in zip(poscar.structure, incar["MAGMOM"], strict=True):
+        if site.specie.symbol == "Fe":
+            around = [
+                n for n in poscar.structure.get_neighbors(site, 4.4) if n.specie.symbol == "Fe"
+            ]
+            assert (
+                len(around) == 6
+                and sum(incar["MAGMOM"][n.index] == -moment for n in around) == opposed
+            )
+
+
+@pytest.mark.parametrize(
+    ("settings", "scale", "same_results"),
+    [
+        ({"incar": {"NCORE": 8, "NSW": 200}, "command": "srun vasp_std"}, "mp", True),
+        ({"incar": {"GGA": "Pe", "ENCUT": 520, "LDAUU": {"Fe": 5.3}}}, "mp", False),
+        (
+            {"incar": {"EDIFFG": -0.02, "ISMEAR": 1}, "kpoints": 200, "magnetic_order": "G"},
+            "mp",
+            False,
+        ),
+        ({"functional": "PBEsol"}, "own", False),
+        ({"functional": "r2SCAN"}, "own", False),
+        ({"incar": {"ENCUT": 600}}, "own", False),
+        ({"incar": {"LDAUU": {"Co": 4}}}, "own", False),
+        ({"incar": {"LDAUU": {"Ti": 4}}}, "own", False),
+        ({"incar": {"LDAUL": {"Fe": -1}}}, "own", False),
+        ({"incar": {"LDAU": False}}, "own", False),
+        ({"incar": {"LASPH": False}}, "own", False),
+        ({"incar": {"IVDW": 12}}, "own", False),
+        ({"incar": {"ISPIN": 1}}, "own", False),
+        ({"incar": {"PREC": "Low"}}, "own", False),
+        ({"potcar": {"Fe": "Fe"}}, "own", False),
+        ({"potcar_release": "PBE.54"}, "own", False),
+    ],
+)
+def test_only_the_materials_projects_settings_get_its_corrections(settings, scale, same_results):
+    engine = load_engine({"name": "vasp", **settings})
+    assert (engine.scale, engine.setup == load_engine("vasp").setup) == (scale, same_results)
+    assert load_engine(engine.settings) == engine
+
+
+@pytest.mark.parametrize("settings", [{"functional": "r2scan"}, {"incar": {"LHFCALC": True}}])
+def test_the_gga_u_is_not_added_to_other_functionals(tmp_path, settings):
+    assert not written(tmp_path, **settings)[0].get("LDAU")
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"incar": {"ENCUTT": 600}}, "Did you mean 'ENCUT'"),
+        ({"incar": {"LDAUU": [0, 4, 0]}}, "a value for each element"),
+        ({"incar": {"MAGMOM": {"Xx": 1}}}, "not an element"),
+        ({"incar": {"EDIFFG": 0.01}}, "a limit on forces"),
+        ({"incar": {"NSW": 0}}, "at least 2"),
+        ({"incar": {"NELECT": 100}}, "charged"),
+        ({"incar": {"LASPH": "maybe"}}, "TRUE"),
+        ({"incar": {"SYSTEM": "x; ENCUT = 200"}}, "one plain value"),
+        ({"potcar": {"Fe": "Co"}}, "name one for Fe"),
+        ({"kpoints": [4, 4]}, "kpoints"),
+    ],
+)
+def test_bad_settings_name_their_cause(tmp_path, settings, cause):
+    with pytest.raises(InputError, match=cause):
+        written(tmp_path, **settings)
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_inputs_from_the_command_line_use_potcars_where_there_are_some(tmp_path, vasp):
+    from helpers import write_yaml
+
+    arguments = [
+        "inputs",
+        "SrTiO3",
+        "-o",
+        tmp_path / "in",
+        "--engine",
+        write_yaml(tmp_path / "c.yaml", toy_campaign(engine=vasp)),
+    ]
+    assert command(*arguments).returncode == 0
+    assert (tmp_path / "in" / "POTCAR").read_text().count("TITEL") == 3
+    assert "exists already" in command(*arguments).stderr
+
+
+def test_check_finds_what_is_missing_before_anything_is_queued(tmp_path, vasp):
+    newer = standin.install(tmp_path, "PBE_54")
+    with_w = {"host": "SrTiO3", "sites": {"B": {"dopants": "W"}}}
+    for changes, engine, cause in [
+        ({}, vasp | {"command": "env vasp_missing"}, "vasp_missing is not found"),
+        ({}, vasp | {"potcar_dir": str(tmp_path)}, "has no POTCAR Ca_sv, Co, Fe_pv"),
+        ({}, newer, "Fe_pv 02Aug2007 for Fe_pv 06Sep2000"),
+        (with_w, newer | {"potcar_release": "PBE_54"}, "no POTCAR W_pv"),
+        ({"host": "RaTiO3"}, vasp, "no POTCAR Ra"),
+        (
+            {"sites": {}, "cell": {"atoms": 5}},
+            vasp | {"magnetic_order": "G"},
+            "G-type order does not fit",
+        ),
+    ]:
+        with pytest.raises(InputError, match=cause):
+            perovflow.check(toy_campaign(engine=engine, **changes))
+    assert perovflow.check(toy_campaign(engine=vasp)).references == []
+    own = perovflow.check(toy_campaign(engine=newer | {"potcar_release": "PBE_54"}))
+    assert own.references == ["Ca", "Co", "Fe", "La", "Mn", "O", "Sr"]
