@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from perovflow.campaign.driver import run as run
     from perovflow.campaign.importing import import_runs as import_runs
     from perovflow.campaign.inputs import inputs as inputs
+    from perovflow.campaign.lpad import lpad as lpad
+    from perovflow.campaign.moving import copy as copy
     from perovflow.campaign.plan import check as check
     from perovflow.campaign.provenance import show as show
     from perovflow.campaign.relax import relax as relax
@@ -29,10 +31,12 @@ _HOMES = {
     "PerovflowError": "errors",
     "cancel": "campaign.repair",
     "check": "campaign.plan",
+    "copy": "campaign.moving",
     "export": "campaign.results",
     "import_runs": "campaign.importing",
     "init": "campaign.template",
     "inputs": "campaign.inputs",
+    "lpad": "campaign.lpad",
     "register_calculator": "engines.calculators",
     "relax": "campaign.relax",
     "retry": "campaign.repair",

@@ -124,10 +124,9 @@ class Attempt(Record):
 
     submitted: str
     executor: str
-    cores: int = 1
     ending: Ending | None = None
     cause: str = ""
-    seconds: float = 0
+    core_hours: float = 0
 
 
 class Prediction(Record):

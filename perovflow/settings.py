@@ -1,9 +1,18 @@
 """The base of everything a user configures: frozen, forgiving of spelling, strict on meaning."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, Literal, TypeVar, get_args
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar, get_args, overload
 
-from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    TypeAdapter,
+    ValidationError,
+    ValidationInfo,
+    model_validator,
+)
 from pydantic_core import ErrorDetails
 
 from perovflow.errors import InputError, did_you_mean
@@ -75,7 +84,9 @@ def tagged(key: str, *choices: str) -> Callable[[Any], Any]:
 
 
 def _explain(error: ErrorDetails) -> str:
-    where = ".".join(str(part) for part in error["loc"] if isinstance(part, str))
+    where = ".".join(
+        str(part) for part in error["loc"] if isinstance(part, str) and "[" not in part
+    )
     if error["type"] == "value_error":
         what = str(error["ctx"]["error"])
     elif error["type"] == "missing":
@@ -87,11 +98,25 @@ def _explain(error: ErrorDetails) -> str:
     return f"{where}: {what}" if where else what
 
 
-def validated(kind: type[T] | TypeAdapter[T], given: object, source: str = "") -> T:
+def beside_source(path: Path, info: ValidationInfo) -> Path:
+    """A path is relative to the file that names it, so that it means the same under cron."""
+    return ((info.context or Path()) / path.expanduser()).absolute()
+
+
+NamedPath = Annotated[Path, AfterValidator(beside_source)]
+
+
+@overload
+def validated(kind: type[T] | TypeAdapter[T], given: object, source: str | Path = "") -> T: ...
+@overload
+def validated(kind: object, given: object, source: str | Path = "") -> Any: ...
+def validated(kind: Any, given: object, source: str | Path = "") -> Any:
     """`given` as a `kind`, or one InputError that lists what is wrong with it."""
     adapter = kind if isinstance(kind, TypeAdapter) else TypeAdapter(kind)
     try:
-        return adapter.validate_python(given)
+        return adapter.validate_python(
+            given, context=source.parent if isinstance(source, Path) else None
+        )
     except ValidationError as error:
         causes = " ".join(dict.fromkeys(_explain(detail) for detail in error.errors()[:5]))
         raise InputError(f"{source}: {causes}" if source else causes) from None

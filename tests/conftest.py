@@ -1,9 +1,12 @@
 import os
+import secrets
+import shutil
 from pathlib import Path
 
 os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 import pytest
+import services
 from helpers import ROOT
 from hypothesis import settings
 
@@ -40,3 +43,40 @@ def vasp(tmp_path_factory):
     import standin
 
     return standin.install(tmp_path_factory.mktemp("vasp")) | {"prerelax": {"model": "toy"}}
+
+
+def need(programs):
+    """CI sets PEROVFLOW_REQUIRE_SERVICES, so that nothing is skipped there unnoticed."""
+    if missing := [program for program in programs if not shutil.which(program)]:
+        stop = pytest.fail if os.environ.get("PEROVFLOW_REQUIRE_SERVICES") else pytest.skip
+        stop(f"{missing[0]} is not installed")
+
+
+@pytest.fixture(scope="session")
+def mongo():
+    need(services.MONGO_PROGRAMS)
+    with services.mongodb() as server:
+        yield server
+
+
+@pytest.fixture
+def mongo_store(mongo):
+    """A profile for a database of this test's own."""
+    yield mongo.profile(name := f"test{secrets.token_hex(4)}")
+    with mongo.client() as client:
+        client.drop_database(name)
+
+
+@pytest.fixture(scope="session")
+def slurm():
+    need(services.SLURM_PROGRAMS)
+    with services.slurm() as folder:
+        yield folder
+
+
+@pytest.fixture
+def site(mongo_store, slurm):
+    """Two allocations at a time, of five calculations each."""
+    resources = [{"cores": 2, "pack": 5, "walltime": "10 min"}]
+    executor = {"type": "fireworks", "max_queued": 2, "poll_seconds": 0.5, "resources": resources}
+    return {"store": mongo_store, "executor": executor}

@@ -1,6 +1,7 @@
 """What every store must do."""
 
 import math
+import random
 from datetime import datetime
 
 import pytest
@@ -12,12 +13,14 @@ from mongomock_ng import MongoClient
 from perovflow.errors import StoreError
 from perovflow.records import FORMAT_VERSION
 from perovflow.stores.database import ADDRESS_FILE, Database
-from perovflow.stores.profiles import SQLiteProfile
+from perovflow.stores.profiles import MongoProfile, SQLiteProfile
 
 
-@pytest.fixture(params=["sqlite"])
+@pytest.fixture(params=["sqlite", "mongodb"])
 def profile(request):
-    return SQLiteProfile()
+    if request.param == "sqlite":
+        return SQLiteProfile()
+    return MongoProfile(**request.getfixturevalue("mongo_store"))
 
 
 @pytest.fixture
@@ -92,7 +95,7 @@ def test_grouping_and_totals(store):
 
 @job(data="large")
 def produce(size):
-    return {"large": "x" * size, "small": 1}
+    return {"large": random.Random(0).randbytes(size // 2).hex(), "small": 1}
 
 
 @job
@@ -107,7 +110,10 @@ def test_it_serves_as_a_jobstore_for_outputs_of_20_megabytes(profile, tmp_path):
         run_locally(Flow([first, second]), log=False, store=database.job_store, ensure_success=True)
     with Database(tmp_path) as database:
         assert database.job_store.get_output(second.uuid) == 20 * 2**20
-        assert database.job_store.get_output(first.uuid, load=True)["large"] == "x" * 20 * 2**20
+        assert (
+            database.job_store.get_output(first.uuid, load=True)["large"]
+            == produce.original(20 * 2**20)["large"]
+        )
 
 
 def test_a_newer_format_is_refused(profile, tmp_path):

@@ -11,6 +11,7 @@ from typing import Self
 from perovflow.campaign.calculations import Calculations
 from perovflow.campaign.energies import save_results
 from perovflow.engines.base import Engine
+from perovflow.errors import InputError
 from perovflow.execution.base import Ended, Executor
 from perovflow.records import Attempt, Calculation, Task, now
 from perovflow.stores.database import Database
@@ -53,11 +54,9 @@ def settled(
         )
     elif ending == "finished":
         ending, cause = "crashed", "it ended without leaving a result"
-    attempt = last.model_copy(
-        update={"ending": ending, "cause": cause, "seconds": max(ended.seconds, fresh)}
-    )
-    attempts = [*calculation.attempts[:-1], attempt]
-    spent = calculation.core_hours + attempt.cores * attempt.seconds / 3600
+    cost = max(ended.core_hours, fresh / 3600)
+    attempt = last.model_copy(update={"ending": ending, "cause": cause, "core_hours": cost})
+    attempts, spent = [*calculation.attempts[:-1], attempt], calculation.core_hours + cost
     calculation = calculation.updated(attempts=attempts, outcomes=steps, core_hours=spent)
     if ending == "finished":
         energy = steps[-1].energy if steps[-1].state == "done" else None
@@ -77,8 +76,18 @@ class Dispatcher:
         self.setup, self.new = engine.setup, Calculations(database.key, engine)
         self.references = database.find(kind="reference")
         self.running = {c.id: c for c in database.find(state="running")}
+        if not executor.outlives_driver and any(
+            c.attempts[-1].executor != executor.name for c in self.running.values()
+        ):
+            raise InputError(
+                "This campaign has jobs in a queue, which would be computed twice. Run it with "
+                "its site file, or `cancel` it first."
+            )
         self.core_hours = database.core_hours()
         database.save([c.updated(state="waiting") for c in database.find(state="cancelled")])
+        self.add(
+            self.waiting(limit=0)
+        )  # a driver may have died before it recorded their references
 
     @property
     def free(self) -> int:
@@ -141,13 +150,15 @@ class Dispatcher:
         for calculation in self.waiting(count) if count > 0 else []:
             # With today's incidental settings: a retry may come with more steps or another command.
             current = calculation.updated(state="running", settings=self.new.common["settings"])
-            cores = self.executor.cores(task_of(current, self.database.directory))
-            attempt = Attempt(submitted=now(), executor=self.executor.name, cores=cores)
+            attempt = Attempt(submitted=now(), executor=self.executor.name)
             handed.append(current.updated(attempts=[*current.attempts, attempt]))
         self.database.save(handed)
         self.references = [next((h for h in handed if h.id == c.id), c) for c in self.references]
         self.running |= {c.id: c for c in handed}
         self.executor.submit([task_of(c, self.database.directory) for c in handed])
+
+    def advance(self) -> None:
+        self.executor.advance(self.tasks())
 
     def tasks(self) -> list[Task]:
         return [task_of(c, self.database.directory) for c in self.running.values()]

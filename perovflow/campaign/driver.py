@@ -11,9 +11,10 @@ from perovflow.campaign.plan import Plan, Source, make_plan
 from perovflow.campaign.progress import Progress
 from perovflow.campaign.results import best, ranking
 from perovflow.errors import InputError, PerovflowError
+from perovflow.execution.choice import AnyExecutor
 from perovflow.records import Calculation, CampaignRecord
 from perovflow.settings import validated
-from perovflow.stores.database import Database
+from perovflow.stores.database import ADDRESS_FILE, Database
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -101,6 +102,7 @@ class Driver:
         self._take_in(ended)
         while self._refill():
             pass
+        self.dispatcher.advance()
 
     def run(self, once: bool) -> None:
         dispatcher = self.dispatcher
@@ -114,10 +116,11 @@ class Driver:
                 self._take_in(dispatcher.collect())
             else:
                 self.step()
-        if self.broken and not dispatcher.running:
+        hopeless = self.lately and all(self.lately) and not self.picker.results
+        if (self.broken or (hopeless and not once)) and not dispatcher.running:
             last = self.database.find("-ended", 1, setup=dispatcher.setup, state="failed")[0]
             raise PerovflowError(
-                f"Stopped, because the last {FAILURES_IN_A_ROW} calculations all failed. The last "
+                f"Stopped, because the last {len(self.lately)} calculations all failed. The last "
                 f"cause: {last.cause}. Mend that, then use `retry` and `run`."
             )
         if barred := dispatcher.unavailable():
@@ -147,23 +150,30 @@ def _begin(plan: Plan, database: Database) -> None:
 
 
 def run(
-    campaign: Source, directory: Where | None = None, once: bool = False, workers: int | None = None
+    campaign: Source,
+    directory: Where | None = None,
+    once: bool = False,
+    workers: int | None = None,
+    site: Source | None = None,
 ) -> "DataFrame":
     """Runs or resumes a campaign, and returns its results, the lowest first.
 
     `once` takes one step: it collects, picks and submits. With local workers it waits for those.
     """
-    plan = make_plan(campaign, directory)
+    plan = make_plan(campaign, directory, site)
     if plan.directory is None:
         raise InputError("A campaign that is not in a file needs a directory to run in.")
     engine, settings = plan.campaign.engine, plan.campaign.executor
     if workers is not None:
-        settings = validated(type(settings), settings.model_dump() | {"workers": workers})
+        settings = validated(AnyExecutor, settings.with_workers(workers))
+    # Later a full queue may refuse a trial, and must not keep results from being collected.
+    if not (plan.directory / ADDRESS_FILE).exists():
+        plan.try_out()
     with Database.create(plan.directory, plan.campaign.store) as database:
         with database.driving(wait=not once) as mine:
             if mine:
                 log.info("%s\nFolder:     %s", plan, plan.directory)
-                _begin(plan, database)
                 with Dispatcher(database, engine, settings.open(database, engine)) as dispatcher:
+                    _begin(plan, database)
                     Driver(plan, dispatcher).run(once)
         return ranking(database)

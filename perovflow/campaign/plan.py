@@ -3,17 +3,19 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from perovflow.campaign.calculations import formula_start
 from perovflow.campaign.location import Where, campaign_file, campaign_folder
 from perovflow.campaign.schema import Campaign
+from perovflow.campaign.site import Site
 from perovflow.chemistry.space import Screened
 from perovflow.errors import InputError
-from perovflow.settings import validated
+from perovflow.settings import Settings, validated
 from perovflow.thermo.references import shipped_energy
 from perovflow.yamlfile import read_yaml
 
+S = TypeVar("S", bound=Settings)
 Source = Campaign | Mapping[str, Any] | Where
 
 
@@ -48,6 +50,14 @@ class Plan:
         each = self.campaign.engine.core_seconds(sum(self.atoms) // 2) / 3600
         return min(self.calculations * each, self.campaign.budget.core_hours or float("inf"))
 
+    def try_out(self) -> None:
+        """Asks the store and the queue, and changes neither."""
+        campaign, example = self.campaign, self.campaign.space[0]
+        campaign.store.check()
+        steps = campaign.engine.steps(formula_start(example, campaign.cell.units(example)))
+        if problems := campaign.executor.trial(campaign.engine, steps, self.atoms):
+            raise InputError(" ".join(problems))
+
     def __str__(self) -> str:
         rejected = [
             f"{count:,} fail {name}" for name, count in self.screened.rejected.items() if count
@@ -68,16 +78,25 @@ class Plan:
         return "\n".join(f"{name + ':':<12}{text}" for name, text in lines.items())
 
 
-def load_campaign(source: Source) -> Campaign:
-    """From a campaign file, its folder, or the same keys as a dict."""
-    if isinstance(source, Campaign | Mapping):
-        return validated(Campaign, source)
+def _loaded(kind: type[S], source: Source) -> S:
+    if isinstance(source, Settings | Mapping):
+        return validated(kind, source)
     file = campaign_file(source)
-    return validated(Campaign, read_yaml(file), str(file))
+    return validated(kind, read_yaml(file), file)
 
 
-def make_plan(source: Source, directory: Where | None = None) -> Plan:
-    campaign = load_campaign(source)
+def load_campaign(source: Source, site: Source | None = None) -> Campaign:
+    """From a campaign file, its folder, or the same keys as a dict; and likewise a site."""
+    campaign = _loaded(Campaign, source)
+    if site := site or campaign.site:
+        campaign = _loaded(Site, site).applied_to(campaign).model_copy(update={"site": None})
+    if campaign.executor.type == "fireworks" and campaign.store.type != "mongodb":
+        raise InputError("The fireworks executor needs a store of type mongodb.")
+    return campaign
+
+
+def make_plan(source: Source, directory: Where | None = None, site: Source | None = None) -> Plan:
+    campaign = load_campaign(source, site)
     space = campaign.space
     if problems := campaign.engine.problems(space.elements) + campaign.executor.problems(
         campaign.engine
@@ -95,6 +114,8 @@ def make_plan(source: Source, directory: Where | None = None) -> Plan:
     return Plan(campaign, folder, space.screen(campaign.screens), (5 * min(units), 5 * max(units)))
 
 
-def check(campaign: Source) -> Plan:
-    """Raises InputError if the campaign cannot run; otherwise gives its size and cost."""
-    return make_plan(campaign)
+def check(campaign: Source, site: Source | None = None) -> Plan:
+    """Raises PerovflowError if the campaign cannot run; otherwise gives its size and cost."""
+    plan = make_plan(campaign, site=site)
+    plan.try_out()
+    return plan

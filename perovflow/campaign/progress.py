@@ -21,9 +21,11 @@ class Progress:
     def __init__(self, total: int, ended: int = 0, best: Calculation | None = None) -> None:
         self.total, self.before, self.best = total, ended, best
         self.seen: set[str] = set()
+        self.results = 0
         self.began, self.printed = time.monotonic(), -QUIET_SECONDS
 
     def report(self, calculation: Calculation, running: int) -> None:
+        self.results += 1
         if calculation.kind != "reference":
             self.seen.add(calculation.id)
         e_form = calculation.e_form
@@ -43,6 +45,6 @@ class Progress:
         if self.best:
             parts.append(f"best {self.best.formula} {self.best.e_form:.3f}")
         if self.seen and ended < self.total:
-            pace = (clock - self.began) / len(self.seen)
+            pace = (clock - self.began) / self.results
             parts.append(f"about {duration(pace * (self.total - ended))} left")
         log.log(logging.INFO if good else logging.WARNING, " | ".join(parts))

@@ -13,7 +13,7 @@ from perovflow.engines.potential import Potential
 from perovflow.errors import InputError
 from perovflow.execution.choice import AnyExecutor
 from perovflow.execution.local import Local
-from perovflow.settings import Settings
+from perovflow.settings import NamedPath, Settings
 from perovflow.stores.profiles import Profile, SQLiteProfile
 from perovflow.structures.supercell import Cell
 
@@ -50,6 +50,7 @@ class Campaign(Settings):
     seed: int = Field(0, ge=0, description="Seeds the picks.")
     store: Profile = Field(SQLiteProfile(), description="Where results are kept.")
     executor: AnyExecutor = Field(Local(), description="What runs the calculations.")
+    site: NamedPath | None = Field(None, description="A site file, unless `--site` names one.")
 
     @field_validator("host")
     @classmethod

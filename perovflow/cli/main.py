@@ -33,6 +33,7 @@ Workers = Annotated[int | None, Option(help="Calculations at once.")]
 EngineName = Annotated[
     str, Option("--engine", help="An engine's name, or a YAML file with its settings.")
 ]
+Site = Annotated[Path | None, Option(help="A site file: store, executor and VASP set-up.")]
 Atoms = Annotated[int | None, Option(help="Atoms in the cell built for a formula.")]
 AsJson = Annotated[bool, Option("--json", help="As JSON.")]
 
@@ -87,9 +88,9 @@ def init(
 
 
 @app.command()
-def check(campaign: CampaignFile) -> None:
+def check(campaign: CampaignFile, site: Site = None) -> None:
     """Check a campaign, and show its size and cost."""
-    print(perovflow.check(campaign))
+    print(perovflow.check(campaign, site))
 
 
 @app.command()
@@ -100,9 +101,10 @@ def run(
     ] = None,
     once: Annotated[bool, Option("--once", help="Take one step and return, as from cron.")] = False,
     workers: Workers = None,
+    site: Site = None,
 ) -> None:
     """Run a campaign, or resume it."""
-    print_ranking(perovflow.run(campaign, directory, once, workers))
+    print_ranking(perovflow.run(campaign, directory, once, workers, site))
 
 
 @app.command()
@@ -200,6 +202,24 @@ def inputs(
 ) -> None:
     """Write the VASP inputs of a calculation. Runs nothing."""
     print(f"Wrote {perovflow.inputs(structure, directory, _engine(engine), atoms)}")
+
+
+@app.command()
+def copy(
+    directory: Folder,
+    store: Annotated[str, Option("--to", help="A store profile's file, or sqlite.")],
+) -> None:
+    """Copy a campaign to another store, and use that from then on."""
+    counts = perovflow.copy(directory, store)
+    print(f"Copied {counts['calculations']:,} calculations and {counts['jobs']:,} job outputs.")
+
+
+@app.command(context_settings={"allow_interspersed_args": False})
+def lpad(
+    directory: Folder, arguments: Annotated[list[str], Argument(metavar="ARGUMENT...")]
+) -> None:
+    """Run FireWorks' lpad on a campaign's LaunchPad."""
+    perovflow.lpad(directory, arguments)
 
 
 def _interrupt(*_: object) -> None:

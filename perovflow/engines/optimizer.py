@@ -100,7 +100,7 @@ def relax(
     limits = np.repeat([MAX_MOVE, MAX_STRAIN], [3 * count, free - 3 * count])
     energy, gradient, force = evaluate(x)
     history: deque[tuple[Floats, Floats]] = deque(maxlen=MEMORY)
-    laid_at, gained = np.full(free, np.inf), np.inf
+    laid_at, gained = np.full(free, np.inf), 0.0
     while True:
         if np.abs(x - laid_at).max() > REBUILD_AFTER:
             factor, laid_at = cho_factor(spring_hessian(atoms)[:free, :free]), x

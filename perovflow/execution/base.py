@@ -12,7 +12,7 @@ class Ended:
 
     ending: Ending
     cause: str = ""
-    seconds: float = 0
+    core_hours: float = 0
 
 
 class Executor(Protocol):
@@ -21,10 +21,11 @@ class Executor(Protocol):
     max_attempts: int
     outlives_driver: bool
 
-    def cores(self, task: Task) -> int: ...
-
     def submit(self, tasks: list[Task]) -> None:
         """The tasks are on record by now."""
+
+    def advance(self, tasks: list[Task]) -> None:
+        """Starts what it can of all the open tasks; called when no more are coming for now."""
 
     def poll(self, tasks: list[Task]) -> dict[str, Ended]:
         """By ticket, those of the tasks that have ended, or that it has never seen."""

@@ -2,9 +2,14 @@
 
 from typing import Annotated
 
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, Field
 
+from perovflow.execution.cluster.settings import Cluster
 from perovflow.execution.local import Local
 from perovflow.settings import tagged
 
-AnyExecutor = Annotated[Local, BeforeValidator(tagged("type", "local"))]
+AnyExecutor = Annotated[
+    Local | Cluster,
+    Field(discriminator="type"),
+    BeforeValidator(tagged("type", "local", "fireworks")),
+]

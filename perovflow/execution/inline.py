@@ -26,14 +26,14 @@ class InlineExecutor:
         self.database = database
         self.ended: dict[str, Ended] = {}
 
-    def cores(self, task: Task) -> int:
-        return 1
-
     def submit(self, tasks: list[Task]) -> None:
         for task in tasks:
             began = time.monotonic()
             run_task(task, self.database)
-            self.ended[task.ticket] = Ended("finished", seconds=time.monotonic() - began)
+            self.ended[task.ticket] = Ended("finished", "", (time.monotonic() - began) / 3600)
+
+    def advance(self, tasks: list[Task]) -> None:
+        """Nothing is ever in progress between calls."""
 
     def poll(self, tasks: list[Task]) -> dict[str, Ended]:
         return {task.ticket: self.ended.pop(task.ticket, Ended("interrupted")) for task in tasks}

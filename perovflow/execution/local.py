@@ -10,7 +10,7 @@ from contextlib import suppress
 from multiprocessing.connection import Pipe, wait
 from pathlib import Path
 from shutil import which
-from typing import Literal
+from typing import Any, Literal
 
 import cloudpickle
 from pydantic import Field
@@ -19,19 +19,11 @@ from perovflow.engines.base import Engine
 from perovflow.engines.calculators import REGISTERED
 from perovflow.errors import PerovflowError
 from perovflow.execution.base import Ended
-from perovflow.execution.processes import TAG, end_tagged
+from perovflow.execution.processes import ENVIRONMENT, TAG, end_tagged
 from perovflow.records import Task, digest
 from perovflow.settings import Settings
 from perovflow.stores.database import Database
 
-ENVIRONMENT = {
-    "OMP_NUM_THREADS": "1",
-    "MKL_NUM_THREADS": "1",
-    "OPENBLAS_NUM_THREADS": "1",
-    # glibc otherwise returns each force call's memory to the system, at a tenth of the run time.
-    "MALLOC_TRIM_THRESHOLD_": str(2**30),
-    "MALLOC_MMAP_THRESHOLD_": str(2**25),
-}
 # With the driver's import path, so that a worker runs the same code and finds the same calculators.
 BOOT = "import sys; sys.path[:] = sys.argv[3:]; from perovflow.execution.worker import main; main()"
 LOG_FILE = "workers.log"
@@ -62,6 +54,12 @@ class Local(Settings):
 
     def open(self, database: Database, engine: Engine) -> "LocalExecutor":
         return LocalExecutor(self, database, engine)
+
+    def with_workers(self, count: int) -> dict[str, Any]:
+        return self.model_dump() | {"workers": count}
+
+    def trial(self, engine: Engine, steps: list[str], sizes: tuple[int, ...]) -> list[str]:
+        return []
 
     def slots(self, engine: Engine) -> int:
         return self.workers or (1 if engine.parallel else usable_cores())
@@ -120,8 +118,12 @@ class LocalExecutor:
         self.tag = f"{database.key}-{digest(str(self.directory.resolve()))}"
         end_tagged(self.tag)  # what a killed driver may have left
 
-    def cores(self, task: Task) -> int:
-        return max(1, usable_cores() // self.slots) if self.engine.parallel else 1
+    def _spent(self, worker: Worker) -> float:
+        cores = max(1, usable_cores() // self.slots) if self.engine.parallel else 1
+        return cores * (time.monotonic() - worker.since) / 3600
+
+    def advance(self, tasks: list[Task]) -> None:
+        """A task starts when it is submitted."""
 
     def submit(self, tasks: list[Task]) -> None:
         for task in tasks:
@@ -149,9 +151,7 @@ class LocalExecutor:
         code, log = worker.process.returncode, self.directory / LOG_FILE
         how = signal.strsignal(-code) if code < 0 else f"exit status {code}"
         if worker.started:
-            return Ended(
-                "crashed", f"its worker died ({how}); see {log}", time.monotonic() - worker.since
-            )
+            return Ended("crashed", f"its worker died ({how}); see {log}", self._spent(worker))
         self.stillborn += 1
         if code > 0 or self.stillborn > MAX_STILLBORN:
             raise PerovflowError(f"A worker could not start ({how}); see {log}.")
@@ -163,7 +163,7 @@ class LocalExecutor:
                 event, cause = worker.connection.recv()
                 if event != "started":
                     worker.task = None
-                    return Ended(event, cause, time.monotonic() - worker.since)
+                    return Ended(event, cause, self._spent(worker))
                 worker.started, worker.since, self.stillborn = True, time.monotonic(), 0
         except (EOFError, ConnectionError):
             return self._died(worker)
@@ -175,7 +175,7 @@ class LocalExecutor:
             return Ended(
                 "hung",
                 f"no result after {spent / 60:.2g} minutes (executor.timeout_minutes)",
-                spent,
+                self._spent(worker),
             )
         return None
 

@@ -11,6 +11,15 @@ from contextlib import suppress
 import psutil
 
 TAG = "PEROVFLOW_WORKER"
+# For a process that has one core to itself.
+ENVIRONMENT = {
+    "OMP_NUM_THREADS": "1",
+    "MKL_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    # glibc otherwise returns each force call's memory to the system, at a tenth of the run time.
+    "MALLOC_TRIM_THRESHOLD_": str(2**30),
+    "MALLOC_MMAP_THRESHOLD_": str(2**25),
+}
 
 
 def _tagged(prefix: str) -> list[psutil.Process]:

@@ -15,6 +15,7 @@ from pydantic import ValidationError
 
 from perovflow.errors import InputError, StoreError
 from perovflow.records import FORMAT_VERSION, Calculation, CampaignRecord, Record
+from perovflow.stores.locking import require_locks
 from perovflow.stores.profiles import Profile
 
 if TYPE_CHECKING:
@@ -88,7 +89,7 @@ class Database:
         self.address = address or read_address(directory)
         self.key = self.address.campaign
         self.stores: dict[str, Store] = {
-            name: self.address.store.collection(self.directory, name, *layout)
+            name: self.address.store.collection(self.directory, name, *layout, large=name == "data")
             for name, layout in COLLECTIONS.items()
         }
 
@@ -101,14 +102,25 @@ class Database:
                 address = Address(campaign=f"pf{secrets.token_hex(4)}", store=profile)
                 with cls(directory, address) as new:
                     new.save_campaign(CampaignRecord(key=new.key, directory=str(new.directory)))
-                write_whole(directory / ADDRESS_FILE, address.model_dump_json(indent=2))
+                    new.write_address()
         database = cls(directory)
-        if database.address.store != profile:
-            raise InputError(
-                f"The campaign in {directory} is kept in another store than the one now named "
-                f"(see its {ADDRESS_FILE}). Name that store again, or run in a new folder."
-            )
-        return database
+        old = database.address.store
+        if old == profile:
+            return database
+        # The same database under another host name or password is no other store.
+        if old.type == "mongodb" and profile.type == "mongodb" and old.database == profile.database:
+            database = cls(directory, database.address.model_copy(update={"store": profile}))
+            database.campaign()
+            database.write_address()
+            return database
+        raise InputError(
+            f"The campaign in {directory} is kept in another store ({old.type}, see its "
+            f"{ADDRESS_FILE}) than the one now named. Name that store or its site file, move the "
+            "campaign with `copy`, or run in a new folder."
+        )
+
+    def write_address(self) -> None:
+        write_whole(self.directory / ADDRESS_FILE, self.address.model_dump_json(indent=2))
 
     def __enter__(self) -> Self:
         return self
@@ -130,6 +142,18 @@ class Database:
     @contextmanager
     def driving(self, wait: bool) -> Iterator[bool]:
         """Holds the right to submit, or yields False if another has it and `wait` is off."""
+        home = Path(self.campaign().directory)
+        if (
+            not self.address.store.travels
+            and (home / ADDRESS_FILE).is_file()
+            and not home.samefile(self.directory)
+            and read_address(home) == self.address
+        ):
+            raise InputError(
+                f"{self.directory} is a copy of {home}, and both use one store. "
+                "Run the original, or delete it."
+            )
+        require_locks(self.directory / ".driver.lock")
         lock = FileLock(self.directory / ".driver.lock")
         with suppress(Timeout):
             lock.acquire(timeout=0)

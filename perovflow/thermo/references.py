@@ -16,7 +16,7 @@ GASES = {"H": (0.75, 0.0), "N": (1.11, 0.0), "O": (1.23, 1.0), "F": (1.42, 0.0),
 # matcalc lacks Yb, and has these three 50-84 meV/atom below the Materials Project's references.
 NOT_SHIPPED = {"Yb", "Br", "I", "Bi"}
 # eV/atom. Of polymorphs this close to the lowest, the smallest cell is computed.
-AS_GOOD = 0.005
+AS_GOOD = 0.015
 
 
 @cache
@@ -56,6 +56,7 @@ def reference_start(symbol: str) -> Start:
             [symbol] * len(positions), positions, cell=crystal["lattice"]["matrix"], pbc=True
         )
         refine_symmetry(atoms, symprec=0.01)  # or DFT would need every k-point
+        atoms.set_cell(atoms.cell.minkowski_reduce()[0])  # a skewed cell needs a huge grid
     elif symbol in NOT_SHIPPED:
         from ase.build import bulk
         from ase.collections import dcdft

@@ -5,9 +5,10 @@ The file comes first so that a finished step survives a store that is down at th
 
 import uuid
 from pathlib import Path
+from typing import Any
 
 from perovflow.engines.choice import load_engine
-from perovflow.records import Outcome, Task, run_folder
+from perovflow.records import Outcome, Task, now, run_folder
 from perovflow.stores.database import Database
 
 OUTCOME_FILE = "outcome.json"
@@ -47,3 +48,19 @@ def outcomes(task: Task, database: Database) -> tuple[list[Outcome], bool]:
         if outcome.state != "done":
             break
     return found, True
+
+
+def job_output(outcome: Outcome) -> dict[str, Any]:
+    return outcome.model_dump(mode="json", exclude_none=True)
+
+
+def job_metadata(task: Task) -> dict[str, str]:
+    return {"campaign": task.campaign, "calculation": task.id}
+
+
+def keep_in_job_store(task: Task, step: str, database: Database) -> None:
+    """Stores what the step's job would have, had it been able to reach the store."""
+    if outcome := saved_outcome(task, step):
+        doc = {"uuid": job_uuid(task, step), "index": 1, "name": step, "completed_at": now()}
+        content = {"output": job_output(outcome), "metadata": job_metadata(task), "hosts": []}
+        database.job_store.update(doc | content, save={"data": "details"})

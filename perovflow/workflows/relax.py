@@ -2,15 +2,23 @@
 
 import time
 import traceback
+from itertools import pairwise
 from typing import Any
 
-from jobflow import Flow, Response, job
+from jobflow import Flow, JobOrder, Response, job
 
 from perovflow.engines.base import Step, flaw
 from perovflow.engines.choice import load_engine
-from perovflow.records import Geometry, Outcome, Start, Task
+from perovflow.records import Outcome, Start, Task
 from perovflow.stores.database import write_whole
-from perovflow.workflows.outcomes import OUTCOME_FILE, job_uuid, saved_outcome, step_folders
+from perovflow.workflows.outcomes import (
+    OUTCOME_FILE,
+    job_metadata,
+    job_output,
+    job_uuid,
+    saved_outcome,
+    step_folders,
+)
 
 LONGEST_CAUSE = 600
 
@@ -48,26 +56,31 @@ def _compute(task: Task, name: str, start: Start) -> Outcome:
 
 
 @job(data="details")
-def run_step(task: str, name: str, geometry: dict[str, Any] | None) -> Response[dict[str, Any]]:
+def run_step(task: str, name: str, previous: str) -> Response[dict[str, Any]]:
     """Never computes a step that any attempt has finished. A failure is an output too.
 
-    The task travels as JSON text, in which jobflow finds no class to import.
+    The task travels as JSON text, in which jobflow finds no class to import. The step before is
+    read from its folder, so that a job needs no store to begin.
     """
     parsed = Task.model_validate_json(task)
     start = parsed.start
-    if geometry is not None:
-        start = start.moved_to(Geometry.model_validate(geometry))
+    if previous:
+        before = saved_outcome(parsed, previous)
+        if before is None or before.geometry is None:
+            raise FileNotFoundError(f"the folder of the step '{previous}' has gone")
+        start = start.moved_to(before.geometry)
     outcome = saved_outcome(parsed, name) or _compute(parsed, name, start)
-    output = outcome.model_dump(mode="json", exclude_none=True)
-    return Response(output=output, stop_children=outcome.state != "done")
+    return Response(output=job_output(outcome), stop_children=outcome.state != "done")
 
 
 def calculation_flow(task: Task) -> Flow:
-    jobs: list[Any] = []
-    for name in load_engine(task.engine).steps(task.start):
-        step = run_step(task.model_dump_json(), name, jobs[-1].output["geometry"] if jobs else None)
-        step.name = name
-        step.set_uuid(job_uuid(task, name))
-        step.metadata.update(campaign=task.campaign, calculation=task.id)
-        jobs.append(step)
-    return Flow(jobs, output=jobs[-1].output, name=task.formula)
+    """Without the steps that an earlier attempt finished, each of which would wait in a queue."""
+    names, jobs = load_engine(task.engine).steps(task.start), list[Any]()
+    for previous, name in pairwise(["", *names]):
+        if jobs or name == names[-1] or not saved_outcome(task, name):
+            step = run_step(task.model_dump_json(), name, previous)
+            step.name = name
+            step.set_uuid(job_uuid(task, name))
+            step.metadata.update(job_metadata(task))
+            jobs.append(step)
+    return Flow(jobs, name=task.formula, order=JobOrder.LINEAR)

@@ -20,6 +20,7 @@ from perovflow.engines.vasp.scheme import (
     takes_mp_u,
 )
 from perovflow.records import Outcome, Scale, Scheme, Start
+from perovflow.settings import NamedPath
 
 FUNCTIONALS: dict[str, dict[str, Any]] = {
     "pbe": {},
@@ -72,7 +73,9 @@ class Vasp(Dft):
         "PBE",
         description="PBE, the original that the Materials Project used; PBE_52, PBE_54 or PBE_64.",
     )
-    potcar_dir: Path | None = Field(None, description="By default pymatgen's PMG_VASP_PSP_DIR.")
+    potcar_dir: NamedPath | None = Field(
+        None, description="By default pymatgen's PMG_VASP_PSP_DIR."
+    )
     command: str | None = Field(None, description="Starts VASP. By default atomate2's VASP_CMD.")
     gamma_command: str | None = Field(None, description="For Γ-only runs, if another is quicker.")
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field, TypeAdapter
+from pydantic import BeforeValidator, Field
 
 from perovflow.engines.dft import Energies, Moments, by_element
 from perovflow.engines.vasp.scheme import SCHEME_TAGS, shipped_file
@@ -61,7 +61,7 @@ def _value(tag: str, given: Any) -> Any:
     if tag in PER_ELEMENT:
         # pymatgen's tables nest the elements under the anion.
         nested = isinstance(given, Mapping) and isinstance(given.get("O"), Mapping)
-        return validated(TypeAdapter(PER_ELEMENT[tag]), given["O"] if nested else given, tag)
+        return validated(PER_ELEMENT[tag], given["O"] if nested else given, tag)
     text = " ".join(map(str, given)) if isinstance(given, list) else str(given).strip()
     if given is None or isinstance(given, Mapping) or not text or set(text) & set("\n\r;=#!"):
         raise InputError(f"{tag} needs one plain value, not {given!r:.40}.")

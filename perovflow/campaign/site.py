@@ -1,0 +1,33 @@
+"""A site file: what belongs to a machine rather than to a campaign."""
+
+from typing import Any
+
+from pydantic import Field
+
+from perovflow.campaign.schema import Campaign
+from perovflow.engines.choice import load_engine
+from perovflow.engines.vasp.engine import Vasp
+from perovflow.execution.choice import AnyExecutor
+from perovflow.settings import Settings
+from perovflow.stores.profiles import Profile
+
+
+class Site(Settings):
+    store: Profile | None = Field(None, description="Replaces the campaign's.")
+    executor: AnyExecutor | None = Field(None, description="Replaces the campaign's.")
+    vasp: Vasp | None = Field(None, description="VASP settings that the campaign leaves open.")
+
+    def applied_to(self, campaign: Campaign) -> Campaign:
+        changes: dict[str, Any] = {
+            name: value for name in ("store", "executor") if (value := getattr(self, name))
+        }
+        if self.vasp and isinstance(engine := campaign.engine, Vasp):
+            # By value, since `init` writes every default out.
+            ours, theirs = (
+                e.model_dump(mode="json", exclude_defaults=True) for e in (self.vasp, engine)
+            )
+            tables = {
+                name: ours.get(name, {}) | theirs.get(name, {}) for name in ("incar", "potcar")
+            }
+            changes["engine"] = load_engine({"name": "vasp"} | ours | theirs | tables)
+        return campaign.model_copy(update=changes)

@@ -1,0 +1,1 @@
+"""The FireWorks executor, for Slurm and PBS."""

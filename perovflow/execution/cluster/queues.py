@@ -1,0 +1,154 @@
+"""Talks to Slurm and PBS. FireWorks' adapters hide their messages and cannot list jobs by name."""
+
+import getpass
+import os
+import re
+import subprocess
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from perovflow.errors import PerovflowError
+from perovflow.records import Ending
+
+PATIENCE_SECONDS = 120
+# Refusals that say nothing about the job: the queue is full, or its server is away.
+PASSING = re.compile(
+    "MaxSubmit|temporarily|timed out|unable to contact|cannot connect|"
+    "would exceed|maximum number of jobs",
+    re.I,
+)
+# Slurm's reasons for a pending job that will never start.
+NEVER = re.compile(
+    r"Partition(Time|Node)Limit|PartitionConfig|BadConstraints|Invalid(Account|QOS)|"
+    r"launch.failed.requeued.held|JobHoldMaxRequeue|(QOS|Assoc)M(ax|in)\w*Per(Job|Node)|DependencyNever"
+)
+SLURM_ENDINGS: dict[str, Ending] = {
+    "TIMEOUT": "out_of_time",
+    "DEADLINE": "out_of_time",
+    "CANCELLED": "cancelled",
+}
+SLURM_ENDED = {
+    *SLURM_ENDINGS,
+    "COMPLETED",
+    "FAILED",
+    "NODE_FAIL",
+    "OUT_OF_MEMORY",
+    "BOOT_FAIL",
+    "PREEMPTED",
+}
+
+
+class QueueError(PerovflowError):
+    """Has the scheduler's own words."""
+
+    @property
+    def passing(self) -> bool:
+        return bool(PASSING.search(str(self)))
+
+
+@dataclass(frozen=True)
+class Job:
+    id: str
+    ending: Ending | None = None  # None while it is pending or running
+    said: str = ""
+    stuck: bool = False
+
+
+def _call(
+    command: list[str], folder: Path | None = None, environment: Mapping[str, str] | None = None
+) -> str:
+    try:
+        done = subprocess.run(
+            command,
+            cwd=folder,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            errors="replace",
+            timeout=PATIENCE_SECONDS,
+            check=False,
+        )
+    except subprocess.TimeoutExpired:
+        raise QueueError(f"{command[0]} timed out") from None
+    if done.returncode:
+        raise QueueError(" ".join((done.stderr or done.stdout).split()) or f"{command[0]} failed")
+    return done.stdout
+
+
+class Queue(Protocol):
+    def submit(self, script: Path, environment: Mapping[str, str]) -> str: ...
+
+    def test(self, script: Path) -> None: ...
+
+    def jobs(self) -> dict[str, Job]:
+        """The user's jobs by name, with the ended ones that the scheduler still knows."""
+
+    def cancel(self, ids: list[str]) -> None: ...
+
+
+class Slurm:
+    def submit(self, script: Path, environment: Mapping[str, str]) -> str:
+        said = _call(["sbatch", "--parsable", script.name], script.parent, environment)
+        return said.strip().rpartition("\n")[2].partition(";")[0]
+
+    def test(self, script: Path) -> None:
+        _call(["sbatch", "--test-only", script.name], script.parent)
+
+    def jobs(self) -> dict[str, Job]:
+        # Without SQUEUE_PARTITION and its like, which would hide running jobs.
+        environment = {
+            name: value for name, value in os.environ.items() if not name.startswith("SQUEUE_")
+        }
+        command = [
+            "squeue",
+            "--all",
+            "--noheader",
+            "--states=all",
+            f"--user={getpass.getuser()}",
+            "--format=%i|%T|%r|%j",
+        ]
+        found = {}
+        for line in _call(command, environment=environment).splitlines():
+            if line.count("|") >= 3:
+                number, state, reason, name = line.split("|", 3)
+                ending = SLURM_ENDINGS.get(state, "crashed") if state in SLURM_ENDED else None
+                said = f"Slurm job {number}: {state}" + f" ({reason})" * (reason != "None")
+                found[name] = Job(
+                    number, ending, said, state == "PENDING" and bool(NEVER.search(reason))
+                )
+        return found
+
+    def cancel(self, ids: list[str]) -> None:
+        _call(["scancel", *ids])
+
+
+class Pbs:
+    """PBS Professional, OpenPBS and Torque."""
+
+    def submit(self, script: Path, environment: Mapping[str, str]) -> str:
+        return _call(["qsub", script.name], script.parent, environment).strip().rpartition("\n")[2]
+
+    def test(self, script: Path) -> None:
+        """PBS has no trial submission."""
+
+    def jobs(self) -> dict[str, Job]:
+        found = {}
+        for block in re.split(r"^Job Id: *", _call(["qstat", "-f"]), flags=re.M)[1:]:
+            number, fields = block.split()[0], dict(re.findall(r"^ +(\S+) = (.*)$", block, re.M))
+            state, comment = fields.get("job_state", ""), fields.get("comment", "")
+            said = f"PBS job {number}: state {state} {comment}".strip()
+            stuck = state in ("Q", "H") and bool(
+                re.search("can never run|too many failed", comment, re.I)
+            )
+            found[fields.get("Job_Name", "")] = Job(
+                number, "crashed" if state in ("C", "F") else None, said, stuck
+            )
+        return found
+
+    def cancel(self, ids: list[str]) -> None:
+        _call(["qdel", *ids])
+
+
+QUEUES: dict[str, Queue] = {"slurm": Slurm(), "pbs": Pbs()}

@@ -1,0 +1,175 @@
+"""Whatever the cluster does to a campaign, it completes, with nothing lost or computed twice."""
+
+import os
+import subprocess
+import sys
+import time
+from collections import Counter
+
+import psutil
+import pytest
+import services
+from helpers import finished_steps, launch, toy_campaign, until, write_yaml
+from services import slurm_says
+
+import perovflow
+
+BUDGET = 20
+
+
+@pytest.fixture
+def file(tmp_path, site, monkeypatch):
+    monkeypatch.setenv("TOY_SECONDS", "0.4")
+    return write_yaml(tmp_path / "campaign.yaml", toy_campaign(budget=BUDGET, **site))
+
+
+def endings_once_complete(file, *drivers, budget=BUDGET):
+    for driver in drivers:
+        said = driver.communicate(timeout=400)[1]
+        assert driver.returncode == 0, said
+    table = perovflow.export(file)
+    assert table.state.tolist() == ["done"] * budget and table.formula.nunique() == budget
+    assert Counter(step.parents[1].name for step in finished_steps(file.parent)) == Counter(
+        table.id
+    )
+    return Counter(
+        a.ending for name in table.id for a in perovflow.show(file, name).calculation.attempts
+    )
+
+
+def queued(state):
+    return slurm_says("squeue", "-h", "-t", state, "-o", "%i")
+
+
+def computing(file):
+    """The folders of steps that have begun and not ended."""
+    return [f for f in file.parent.glob("runs/*/*/*") if not (f / "outcome.json").exists()]
+
+
+def test_scancel_while_pending(file):
+    slurm_says("scontrol", "update", "PartitionName=debug", "State=DOWN")
+    try:
+        driver = launch("run", file)
+        slurm_says("scancel", *until(lambda: queued("PD")))
+    finally:
+        slurm_says("scontrol", "update", "PartitionName=debug", "State=UP")
+    assert endings_once_complete(file, driver)["cancelled"] >= 5
+
+
+def test_scancel_while_running(file):
+    driver = launch("run", file, TOY_SECONDS="1")
+    until(lambda: computing(file))
+    slurm_says("scancel", *queued("R"))
+    assert endings_once_complete(file, driver)["cancelled"] >= 1
+
+
+def test_kill_9_of_a_rocket(file):
+    def rocket():
+        for process in psutil.process_iter(["cwd"]):
+            if (
+                str(file.parent) in (cwd := process.info["cwd"] or "")
+                and cwd.rpartition("/")[2].isdigit()
+            ):
+                return process
+        return None
+
+    driver = launch("run", file, TOY_SECONDS="1")
+    until(lambda: computing(file))
+    until(rocket).kill()
+    assert endings_once_complete(file, driver) == {"finished": BUDGET, "crashed": 1}
+
+
+def test_a_job_that_runs_out_of_walltime_gets_more(tmp_path, site):
+    site["executor"] |= {
+        "resources": {"cores": 4, "pack": 10, "walltime": "1 min"},
+        "pre_rocket": "[ -e ../../../late ] || export TOY_HANG=Mn",
+    }
+    sites = {
+        "A": {"dopants": "Sr Ca Ba", "fractions": [0, 0.25, 0.5, 0.75], "max_dopants": 1},
+        "B": {"dopants": "Mn", "fractions": [0, 1]},
+    }
+    file = write_yaml(tmp_path / "campaign.yaml", toy_campaign(sites=sites, budget=BUDGET, **site))
+    driver = launch("run", file)
+    until(lambda: len(queued("R")) == 2 and len(computing(file)) >= 5)
+    (tmp_path / "late").touch()
+    assert endings_once_complete(file, driver)["out_of_time"] >= 5
+    assert any("--time=00:02:00" in f.read_text() for f in tmp_path.glob("fireworks/*/*/*.script"))
+
+
+KILLED_AT = """
+import os, pkgutil, signal, sys
+import perovflow
+owner, name, when = pkgutil.resolve_name(sys.argv[2]), sys.argv[3], sys.argv[4]
+original = getattr(owner, name)
+def fatal(*arguments, **options):
+    if len(arguments) > 1 and arguments[1] == []:
+        return original(*arguments, **options)
+    if when == "after":
+        original(*arguments, **options)
+    os.kill(os.getpid(), signal.SIGKILL)
+setattr(owner, name, fatal)
+perovflow.run(sys.argv[1])
+"""
+
+
+def test_kill_9_of_the_driver_at_each_step_between_recording_and_collecting(file):
+    for point in [
+        "perovflow.execution.cluster.executor:ClusterExecutor submit before",
+        "fireworks:LaunchPad _upsert_fws after",  # fireworks without their workflow
+        "fireworks:LaunchPad get_new_launch_id after",  # reserved without a launch
+        "fireworks.core.launchpad:WFLock __exit__ before",  # a stale lock
+        "perovflow.execution.cluster.queues:Slurm submit before",
+        "perovflow.execution.cluster.queues:Slurm submit after",
+        "fireworks:LaunchPad complete_launch after",
+        "perovflow.campaign.dispatch:Dispatcher _record before",
+    ]:
+        done = subprocess.run(
+            [sys.executable, "-c", KILLED_AT, file, *point.split()], check=False, timeout=200
+        )
+        assert done.returncode == -9, point
+    assert set(endings_once_complete(file, launch("run", file))) == {"finished", "interrupted"}
+    assert len(list(file.parent.glob("runs/*/*/*"))) == BUDGET
+
+
+def test_mongod_is_killed_as_a_job_finishes(tmp_path, site):
+    with services.mongodb() as server:
+        site["store"] = server.profile("restarted")
+        file = write_yaml(tmp_path / "campaign.yaml", toy_campaign(budget=BUDGET, **site))
+        driver = launch("run", file, TOY_SECONDS="0.4")
+        for count, away in ((1, 12), (12, 0)):
+            until(lambda count=count: len(finished_steps(tmp_path)) >= count)
+            server.stop()
+            time.sleep(away)
+            server.start()
+        endings_once_complete(file, driver)
+    assert len(list(tmp_path.glob("runs/*/*/*"))) == BUDGET
+
+
+def test_the_queue_not_answering_is_not_taken_for_lost_jobs(file, tmp_path_factory, monkeypatch):
+    perovflow.run(file, once=True)
+    with monkeypatch.context() as patch:
+        (broken := tmp_path_factory.mktemp("bin") / "squeue").write_text(
+            "#!/bin/sh\necho Unable to contact slurm controller >&2; exit 1"
+        )
+        broken.chmod(0o755)
+        patch.setenv("PATH", str(broken.parent), prepend=os.pathsep)
+        perovflow.run(file, once=True)
+    assert endings_once_complete(file, launch("run", file)) == {"finished": BUDGET}
+
+
+def test_a_full_queue_costs_no_attempt(file, tmp_path_factory, monkeypatch):
+    monkeypatch.setattr("perovflow.campaign.plan.Plan.try_out", lambda plan: None)
+    with monkeypatch.context() as patch:
+        (full := tmp_path_factory.mktemp("bin") / "sbatch").write_text(
+            "#!/bin/sh\necho sbatch: error: QOSMaxSubmitJobPerUserLimit >&2; exit 1"
+        )
+        full.chmod(0o755)
+        patch.setenv("PATH", str(full.parent), prepend=os.pathsep)
+        for _ in range(5):
+            perovflow.run(file, once=True)
+    assert endings_once_complete(file, launch("run", file)) == {"finished": BUDGET}
+
+
+def test_two_drivers_and_cron(file):
+    drivers = [launch("run", file), launch("run", file), launch("run", file, "--once")]
+    assert endings_once_complete(file, *drivers) == {"finished": BUDGET}
