@@ -7,7 +7,7 @@ os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 import pytest
 import services
-from helpers import ROOT
+from helpers import ROOT, offer_toy
 from hypothesis import settings
 
 settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
@@ -24,17 +24,7 @@ def data():
 
 @pytest.fixture(scope="session", autouse=True)
 def toy_calculators(tmp_path_factory):
-    """Offers the toy as an installed package would, to this process and to those it starts."""
-    folder = tmp_path_factory.mktemp("plugins")
-    (info := folder / "toy-1.dist-info").mkdir()
-    (info / "METADATA").write_text("Metadata-Version: 2.1\nName: toy\nVersion: 1\n")
-    (info / "entry_points.txt").write_text(
-        "[perovflow.calculators]\ntoy = toy:CORRECTED\ntoy-own = toy:OWN\n"
-    )
-    with pytest.MonkeyPatch.context() as patch:
-        patch.syspath_prepend(folder)
-        patch.setenv("PYTHONPATH", os.pathsep.join([str(folder), str(ROOT / "tests" / "support")]))
-        yield
+    offer_toy(tmp_path_factory.mktemp("plugins"))
 
 
 @pytest.fixture(scope="session")

@@ -26,7 +26,7 @@ FIELDS = [
     "atoms",
     "scale",
 ]
-POOL = 20_000  # candidates scored per fit
+POOL = 10_000  # candidates scored per fit
 TRAINING_ROWS = 800
 # One fit yields this share of the picks made so far, which keeps the cost per pick flat.
 BATCH_SHARE = 0.04

@@ -29,6 +29,7 @@ PRIORS = {
 }
 MIN_NOISE = 1e-3
 TUNING_ROWS = 200
+BLOCK = 250  # candidates at a time, so that their kernel stays in cache
 
 
 @contextmanager
@@ -146,10 +147,10 @@ class Posterior:
         blocks = [
             torch.linalg.solve_triangular(
                 process.factor,
-                process.kernel(process.inputs, candidates[k : k + 2000]),
+                process.kernel(process.inputs, candidates[k : k + BLOCK]),
                 upper=False,
             )
-            for k in range(0, len(candidates), 2000)
+            for k in range(0, len(candidates), BLOCK)
         ]
         self.explained = [torch.cat(blocks, dim=1)]
         self.mean: Floats = (

@@ -4,6 +4,7 @@ It uses the rollback journal. The write-ahead log needs shared memory, which mac
 file system do not have.
 """
 
+import json
 import re
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
@@ -32,6 +33,13 @@ def _value(field: str) -> str:
 
 def _is_scalar(value: object) -> bool:
     return isinstance(value, str | int | float) and not isinstance(value, bool)
+
+
+def _text(doc: Document) -> str:
+    try:
+        return json.dumps(doc, default=json_util.default, allow_nan=False, separators=(",", ":"))
+    except ValueError:  # bson's own writer can spell NaN, at five times the cost
+        return json_util.dumps(doc)
 
 
 def _in_memory(docs: list[Document]) -> Any:
@@ -210,7 +218,7 @@ class SQLiteStore(Store):
                     raise StoreError(f"{self.name}: '{odd[0]}' must be text or a number.")
                 row = next(iter(self._rows({field: doc[field] for field in keys})), None)
                 insert = f"INSERT OR REPLACE INTO {self._table} (rowid, doc) VALUES (?, ?)"
-                self._run(insert, (row, json_util.dumps(doc, separators=(",", ":"))))
+                self._run(insert, (row, _text(doc)))
 
     def remove_docs(self, criteria: Document) -> None:
         with self._writing():

@@ -1,5 +1,6 @@
 """From a composition, or a user's cell, to the start of a relaxation."""
 
+from functools import cache
 from zlib import crc32
 
 import numpy as np
@@ -20,9 +21,14 @@ def _random(text: str) -> np.random.Generator:
     return np.random.default_rng(crc32(text.encode()))
 
 
+@cache
+def _lattice(units: int) -> Atoms:
+    return make_supercell(Atoms("X", cell=np.eye(3), pbc=True), supercell_matrix(units))
+
+
 def cubic_supercell(perovskite: Perovskite, units: int) -> Atoms:
     """The ordered cell, untilted, at a volume from ionic radii: A sites, then B, then O."""
-    lattice = make_supercell(Atoms("X", cell=np.eye(3), pbc=True), supercell_matrix(units))
+    lattice = _lattice(units)
     random, symbols = _random(perovskite.formula), []
     for site in (perovskite.a, perovskite.b):
         atoms = [symbol for symbol, share in site for _ in range(int(share * units))]

@@ -17,6 +17,16 @@ ROOT = Path(__file__).parents[2]
 COMMAND = [sys.executable, "-m", "perovflow"]
 
 
+def offer_toy(folder):
+    """Offers the toy as an installed package would, to this process and to those it starts."""
+    (info := folder / "toy-1.dist-info").mkdir()
+    (info / "METADATA").write_text("Metadata-Version: 2.1\nName: toy\nVersion: 1\n")
+    points = "[perovflow.calculators]\ntoy = toy:CORRECTED\ntoy-own = toy:OWN\n"
+    (info / "entry_points.txt").write_text(points)
+    sys.path.insert(0, str(folder))
+    os.environ["PYTHONPATH"] = os.pathsep.join([str(folder), str(ROOT / "tests" / "support")])
+
+
 def toy_campaign(**changes):
     """(La,Sr,Ca)(Fe,Co,Mn)O3 by the toy calculator, which needs no references."""
     sites = {"A": {"dopants": ["Sr", "Ca"]}, "B": {"dopants": ["Co", "Mn"]}}

@@ -26,7 +26,7 @@ def _rocket(launch: Path) -> None:
     from monty.io import zopen
 
     # FireWorks 2.1.4's offline mode leaves out the mode, which monty now requires.
-    rocket.zopen = lambda name, mode="rt": zopen(name, mode, encoding="utf-8")  # type: ignore
+    rocket.zopen = lambda name, mode="rt": zopen(name, mode, encoding="utf-8")
     os.chdir(launch)
     os.environ[TAG] = f"{launch}:"
     launch_rocket(None, strm_lvl="WARNING")
