@@ -1,34 +1,53 @@
-"""GPAW's ionic steps with and without pre-relaxation by the potential. About an hour of one core.
+"""GPAW's ionic steps with and without pre-relaxation by the potential. About a core-hour.
 
-Both arms start from the same tilted cell and use the same optimiser. Runs are kept in
-benchmarks/work, so an interrupted benchmark goes on where it was.
+Both arms start from the same tilted cell and use the same optimiser and force limit. Each result
+is kept in benchmarks/work, so an interrupted benchmark goes on where it was.
 """
 
-import sys
+import os
+
+os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
 from pathlib import Path
 
-import perovflow
+from perovflow.campaign.calculations import formula_start
+from perovflow.chemistry.formulas import parse_formula
+from perovflow.engines.base import Step
+from perovflow.engines.choice import load_engine
+from perovflow.records import Outcome
 
-FORMULAS = ["CaTiO3", "Ca2TiZrO6", "SrCaZr2O6"]
-WORK = Path(__file__).parent / "work"
+# Each in the smallest cell that holds its tilts, in formula units.
+CELLS = {"LaAlO3": 2, "La2AlGaO6": 2, "Sr2AlNbO6": 2, "YAlO3": 4}
+WORK = Path(__file__).parent / "work" / "prerelaxation"
 
 
-def arm(name, prerelax, workers):
-    engine = {"name": "gpaw", "kpoint_density": 2, "prerelax": prerelax}
-    perovflow.relax(FORMULAS, engine, atoms=10, workers=workers, directory=WORK / "prerelaxation")
-    table = perovflow.export(WORK / "prerelaxation")
-    found = [perovflow.show(WORK / "prerelaxation", key).calculation for key in table.id]
-    ours = [c for c in found if c.kind == "relaxation" and bool(c.settings["prerelax"]) == prerelax]
-    for c in ours:
+def relaxed(formula, prerelax):
+    folder = WORK / f"{formula}-{'helped' if prerelax else 'alone'}"
+    if not (file := folder / "outcome.json").exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        engine = load_engine({"name": "gpaw", "kpoint_density": 1.8, "prerelax": prerelax})
+        start = formula_start(parse_formula(formula), CELLS[formula])
+        for name in engine.steps(start):
+            outcome = engine.run(Step(name, start, folder, []))
+            assert outcome.state == "done", outcome.cause
+            start = start.moved_to(outcome.geometry)
+        file.write_text(outcome.model_dump_json())
+    return Outcome.model_validate_json(file.read_text())
+
+
+def main():
+    totals = [0, 0]
+    for formula, units in CELLS.items():
+        helped, alone = relaxed(formula, True), relaxed(formula, False)
+        totals = [totals[0] + helped.ionic_steps, totals[1] + alone.ionic_steps]
+        higher = 1000 * (helped.energy - alone.energy) / (5 * units)
         print(
-            f"{name} {c.formula}: {c.state}, {c.outcomes[-1].ionic_steps} steps, "
-            f"{c.energy / 10:.4f} eV/atom",
+            f"{formula}, {5 * units} atoms: {helped.ionic_steps} steps against {alone.ionic_steps}"
+            f", ending {higher:+.1f} meV/atom from it",
             flush=True,
         )
-    return sum(c.outcomes[-1].ionic_steps for c in ours)
+    print(f"{totals[0]} against {totals[1]} ionic steps: {1 - totals[0] / totals[1]:.0%} saved")
 
 
 if __name__ == "__main__":
-    workers = int(sys.argv[1]) if sys.argv[1:] else None
-    helped, alone = arm("pre-relaxed", True, workers), arm("DFT alone", False, workers)
-    print(f"{helped} against {alone} ionic steps: {1 - helped / alone:.0%} saved")
+    main()

@@ -119,10 +119,10 @@ def test_once_takes_one_step(tmp_path):
 
 
 def test_a_budget_in_core_hours(tmp_path, monkeypatch):
-    monkeypatch.setenv("TOY_SECONDS", "0.2")
-    table = perovflow.run(toy_campaign(budget={"core_hours": 3 / 3600}), tmp_path)
+    monkeypatch.setenv("TOY_SECONDS", "0.5")
+    table = perovflow.run(toy_campaign(budget={"core_hours": 8 / 3600}), tmp_path, workers=2)
     spent = perovflow.status(tmp_path).core_hours * 3600
-    assert spent == pytest.approx(table.core_hours.sum() * 3600) and 2 < spent < 4
+    assert spent == pytest.approx(table.core_hours.sum() * 3600) and 4 < spent < 12
 
 
 def test_a_failure_is_a_record_that_retry_mends(tmp_path, monkeypatch):
@@ -196,3 +196,14 @@ def test_text_stays_text_in_a_spreadsheet(tmp_path):
 
     write_table(pd.DataFrame({"cause": ["=1+1", "fine"], "e": [-1.5, 2]}), tmp_path / "t.csv")
     assert (tmp_path / "t.csv").read_text().split() == ["cause,e", "'=1+1,-1.5", "fine,2.0"]
+
+
+def test_default_calculations_keep_their_names():
+    """A new name would make every stored campaign compute its results again."""
+    from perovflow.campaign.calculations import Calculations
+    from perovflow.chemistry.formulas import parse_formula
+    from perovflow.engines.choice import load_engine
+
+    made = (Calculations("", load_engine(name)) for name in ("potential", "vasp", "gpaw"))
+    ids = [new.of_formula("candidate", parse_formula("Sr2FeMoO6"), 4).id for new in made]
+    assert ids == ["ajtxtmmjw2js", "coexeynukaib", "ozysfpstg6ii"]

@@ -119,3 +119,11 @@ def test_init_writes_a_commented_campaign_and_never_overwrites_one(tmp_path):
 def test_the_quickstart_searches_over_a_thousand_compositions():
     plan = perovflow.check(ROOT / "workflows" / "quickstart.yaml")
     assert plan.candidates > 1000 and plan.calculations == 30
+
+
+@pytest.mark.parametrize(
+    "engine", ["vasp", "gpaw", {"name": "vasp", "incar": {"LDAUU": {"Co": 4}}}]
+)
+def test_init_writes_every_engine_as_it_reads_back(tmp_path, engine):
+    file = perovflow.init(tmp_path, "LaCoO3", engine=engine)
+    assert load_campaign(file) == load_campaign({"host": "LaCoO3", "engine": engine})

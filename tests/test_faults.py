@@ -112,8 +112,10 @@ def test_the_next_run_ends_what_outlived_both_driver_and_worker(tmp_path, hangin
 def test_a_second_driver_submits_nothing_and_cancel_stops_the_first(tmp_path, hanging):
     second = command("run", tmp_path, "--once")
     assert second.returncode == 0 and "Another driver" in second.stderr
+    assert perovflow.status(tmp_path).driver_running
     assert perovflow.cancel(tmp_path) == 2
     hanging.communicate()
+    assert not perovflow.status(tmp_path).driver_running
     assert (
         workers_of(tmp_path) == []
         and perovflow.export(tmp_path).state.tolist() == ["cancelled"] * 2

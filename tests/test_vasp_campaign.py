@@ -136,7 +136,7 @@ def test_another_scheme_computes_its_own_references_once(tmp_path, vasp):
     )
     assert (iron["LDAUU"], iron["MAGMOM"], oxygen["MAGMOM"], oxygen["ISIF"]) == (
         [4],
-        [5],
+        [3],
         [1, 1],
         2,
     )

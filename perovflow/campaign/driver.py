@@ -44,15 +44,21 @@ class Driver:
         self.costs = deque(
             (r["core_hours"] for r in over if r["state"] == "done" and r["core_hours"]), 100
         )
-        total = max(
+        self.most = max(
             len(ours), min(len(ours) + self.picker.left, campaign.budget.calculations or 10**9)
         )
-        self.progress = Progress(total, len(over), next(iter(best(self.database, setup, 1)), None))
+        self.progress = Progress(
+            self.most, len(over), next(iter(best(self.database, setup, 1)), None)
+        )
 
     def _take_in(self, calculations: list[Calculation]) -> None:
         self.picker.learn(map(vars, calculations))
         for calculation in calculations:
             if calculation.setup == self.dispatcher.setup:
+                if self.plan.campaign.budget.core_hours and self.costs:
+                    self.progress.total = min(
+                        self.most, len(self.picker.taken) + max(self._affordable(), 0)
+                    )
                 self.progress.report(calculation, len(self.dispatcher.running))
                 if calculation.kind == "candidate":
                     self.lately.append(calculation.state == "failed" and not calculation.retried_at)
@@ -69,8 +75,8 @@ class Driver:
         if limit is None:
             return dispatcher.free
         left = limit - dispatcher.core_hours
-        if not self.costs:  # a rule of thumb is too rough to refuse the first calculation by
-            each = self.plan.campaign.engine.core_seconds(self.plan.atoms[1]) / 3600
+        if not self.costs:  # a rule of thumb: allow for its being ten times too low, yet begin
+            each = 10 * self.plan.campaign.engine.core_seconds(self.plan.atoms[1]) / 3600
             return max(int(left > 0), int(left / each)) - len(dispatcher.running)
         return int(left * len(self.costs) / sum(self.costs)) - len(dispatcher.running)
 

@@ -66,6 +66,7 @@ def export(directory: Where, output: Where | None = None) -> "DataFrame":
 class Status:
     """`states` counts the candidates of the present engine settings; `others` counts the rest."""
 
+    driver_running: bool
     engine: str
     candidates: int
     budget: dict[str, float | None]
@@ -89,6 +90,7 @@ def status(directory: Where) -> Status:
         )
         failed = database.find(limit=10, setup=campaign.setup, state=[*FAILURES, "not_perovskite"])
         return Status(
+            driver_running=database.has_driver(),
             engine=campaign.engine,
             candidates=campaign.candidates,
             budget=campaign.settings.get("budget", {}),

@@ -17,8 +17,8 @@ from perovflow.errors import InputError
 def _inline(value: Any) -> str:
     yaml, text = YAML(typ="safe", pure=True), io.StringIO()
     yaml.default_flow_style, yaml.width = True, 10_000
-    yaml.dump([value], text)
-    return text.getvalue().strip()[1:-1]
+    yaml.dump({"key": value}, text)
+    return text.getvalue().strip().removeprefix("{key: ").removesuffix("}")
 
 
 def _lines(model: BaseModel, depth: int = 0) -> list[str]:

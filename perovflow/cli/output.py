@@ -38,6 +38,7 @@ def print_status(status: "Status") -> None:
         f"{limit:g} {unit.replace('_', '-')}" for unit, limit in status.budget.items() if limit
     )
     lines = {
+        "Driver": "running" if status.driver_running else "not running",
         "Engine": status.engine,
         "Budget": budget and f"{budget}, among {status.candidates:,} compositions",
         "Candidates": _counts(status.states) or "none yet",

@@ -80,7 +80,8 @@ class Engine(Settings):
         return self.model_dump(mode="json")
 
     def result_settings(self) -> dict[str, Any]:
-        return self.model_dump(mode="json", exclude=self.incidental)
+        """Without defaults, so that a setting added later renames nobody's stored work."""
+        return self.model_dump(mode="json", exclude=self.incidental, exclude_defaults=True)
 
     @property
     def setup(self) -> str:

@@ -58,7 +58,7 @@ class Dft(Engine):
     origin: ClassVar[Origin] = "dft"
 
     prerelax: Potential | Literal[False] = Field(
-        Potential(), description="The potential that relaxes each cell first, or false."
+        Potential(fmax=0.02), description="The potential that relaxes each cell first, or false."
     )
     magnetic_order: MagneticOrder = Field(
         "FM", description="The B sites' starting order: FM, or antiferromagnetic of type A, C or G."

@@ -1,9 +1,10 @@
 """GPAW: real DFT with no licence, in plane waves, one core for each calculation."""
 
 from collections.abc import Collection, Mapping
-from importlib.metadata import version
+from functools import cache
 from importlib.util import find_spec
 from typing import Annotated, Any, ClassVar, Literal
+from zlib import crc32
 
 import numpy as np
 from pydantic import BeforeValidator, Field
@@ -34,6 +35,17 @@ def _may_be_magnetic(start: Start) -> bool:
     return sum(count * valences.get(symbol, np.nan) for symbol, count in counts.items()) != 0
 
 
+@cache
+def _fingerprint(symbol: str, functional: str) -> str | None:
+    """Of the PAW data that GPAW would use here, which a user may have replaced."""
+    from gpaw.setup_data import search_for_file
+
+    try:
+        return f"{crc32(search_for_file(f'{symbol}.{functional}')[1]):08x}"
+    except FileNotFoundError:
+        return None
+
+
 class Gpaw(Dft):
     """Minutes for 5 to 10 atoms. It computes its own elemental references."""
 
@@ -62,10 +74,7 @@ class Gpaw(Dft):
 
     @property
     def scheme(self) -> Scheme:
-        data = version("gpaw-data") if find_spec("gpaw_data") else "own"
-        return Scheme(
-            program="gpaw", method=self.functional, settings={"cutoff": self.cutoff, "setups": data}
-        )
+        return Scheme(program="gpaw", method=self.functional, settings={"cutoff": self.cutoff})
 
     @property
     def scale(self) -> Scale:
@@ -76,7 +85,11 @@ class Gpaw(Dft):
         return self.moments
 
     def basis(self, symbol: str) -> str:
-        return basis_text(symbol, (MP_U | self.u).get(symbol, 0), orbital(symbol))
+        return basis_text(
+            f"{symbol} {_fingerprint(symbol, self.functional)}",
+            (MP_U | self.u).get(symbol, 0),
+            orbital(symbol),
+        )
 
     def dft_steps(self, start: Start) -> list[str]:
         return ["relax"]  # every step has the basis of its own cell, so the last is a static
@@ -138,14 +151,7 @@ class Gpaw(Dft):
     def problems(self, elements: Collection[str]) -> list[str]:
         if not find_spec("gpaw"):
             return ["GPAW is not installed. In perovflow's folder, run: pip install '.[gpaw]'"]
-        from gpaw.setup_data import search_for_file
-
-        lacking = []
-        for symbol in sorted(elements):
-            try:
-                search_for_file(f"{symbol}.{self.functional}")
-            except FileNotFoundError:
-                lacking.append(symbol)
+        lacking = [e for e in sorted(elements) if not _fingerprint(e, self.functional)]
         return [f"GPAW has no {self.functional} data for {', '.join(lacking)}."] if lacking else []
 
     def core_seconds(self, atoms: int) -> float:

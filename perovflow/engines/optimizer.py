@@ -100,7 +100,7 @@ def relax(
     limits = np.repeat([MAX_MOVE, MAX_STRAIN], [3 * count, free - 3 * count])
     energy, gradient, force = evaluate(x)
     history: deque[tuple[Floats, Floats]] = deque(maxlen=MEMORY)
-    laid_at, gained = np.full(free, np.inf), 0.0
+    laid_at, gained, trust = np.full(free, np.inf), 0.0, 1.0
     while True:
         if np.abs(x - laid_at).max() > REBUILD_AFTER:
             factor, laid_at = cho_factor(spring_hessian(atoms)[:free, :free]), x
@@ -108,7 +108,7 @@ def relax(
         settled = max(float(-gradient @ step), gained) / 2 < tolerance * count
         if (force <= fmax and settled) or calls > max_steps:
             return Relaxation(force <= fmax, energy, force, calls)
-        step /= max(1, np.abs(step / limits).max())
+        step /= max(1, np.abs(step / limits).max() / trust)
         trial = evaluate(x + step)
         for _ in range(3):
             if trial[0] < energy + tolerance * count:
@@ -124,5 +124,7 @@ def relax(
             change = mix * change - (1 - mix) * gradient
         if step @ change > 0:
             history.append((step, change))
+        # A step at most doubles, or one down a soft mode would leap far past its minimum.
+        trust = float(np.clip(2 * np.abs(step / limits).max(), 0.2, 1))
         x, gained = x + step, energy - trial[0]
         energy, gradient, force = trial

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 ADDRESS_FILE = "perovflow.json"
+DRIVER_LOCK = ".driver.lock"
 COLLECTIONS: dict[str, tuple[str, list[list[str]]]] = {
     "campaigns": ("key", []),
     "calculations": (
@@ -153,16 +154,23 @@ class Database:
                 f"{self.directory} is a copy of {home}, and both use one store. "
                 "Run the original, or delete it."
             )
-        require_locks(self.directory / ".driver.lock")
-        lock = FileLock(self.directory / ".driver.lock")
+        require_locks(self.directory / DRIVER_LOCK)
+        lock = FileLock(self.directory / DRIVER_LOCK)
         with suppress(Timeout):
-            lock.acquire(timeout=0)
+            lock.acquire(timeout=1)  # long enough for `has_driver` to let go
         if not lock.is_locked:
             log.warning("Another driver runs this campaign%s.", "; waiting for it" * wait)
         try:
             yield lock.is_locked or (wait and bool(lock.acquire()))
         finally:
             lock.release()
+
+    def has_driver(self) -> bool:
+        try:
+            with FileLock(self.directory / DRIVER_LOCK, timeout=0):
+                return False
+        except OSError as error:  # or the folder is another user's, and there is no telling
+            return isinstance(error, Timeout)
 
     def campaign(self, key: str = "") -> CampaignRecord:
         doc = self.store("campaigns").query_one({"key": key or self.key})

@@ -19,6 +19,8 @@ MOMENTS = dict.fromkeys(["Ce", "Cr", "Fe", "Mn", "Mo", "Ni", "V", "W"], 5.0) | {
     "Eu": 10.0,
     "Gd": 7.0,
 }
+# In the metals, where an oxide's large start can keep the electronic loop from converging.
+METAL_MOMENTS = {"Cr": 1.5, "Mn": 3.0, "Fe": 3.0, "Co": 2.0, "Ni": 1.0, "Eu": 7.0, "Gd": 7.0}
 SMALL_MOMENT = 0.6
 COBALT_SPINS = {"low": 0.0, "intermediate": 2.0, "high": 4.0}
 # The pseudocubic directions along which neighbours are opposed; the first that fits the cell.
@@ -41,7 +43,7 @@ def starting_moments(
     A pure element is a reference, and starts from its ground state whatever its oxides do.
     """
     symbols = atoms.get_chemical_symbols()
-    table = MOMENTS if len(set(symbols)) == 1 else MOMENTS | dict(chosen)
+    table = METAL_MOMENTS if len(set(symbols)) == 1 else MOMENTS | dict(chosen)
     moments = np.array([table.get(symbol, SMALL_MOMENT) for symbol in symbols])
     if symbols == ["Cr", "Cr"]:
         return moments * (1, -1)
