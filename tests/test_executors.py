@@ -6,9 +6,12 @@ import mock_pbs
 import pytest
 from helpers import finished_steps, toy_campaign, until
 
-from perovflow.campaign.dispatch import Dispatcher
+from perovflow.campaign.calculations import Calculations
+from perovflow.campaign.dispatch import Dispatcher, task_of
 from perovflow.campaign.plan import load_campaign
 from perovflow.chemistry.formulas import parse_formula
+from perovflow.engines.choice import load_engine
+from perovflow.records import Attempt
 from perovflow.stores.database import Database
 from perovflow.workflows.outcomes import job_uuid
 
@@ -81,3 +84,17 @@ def test_cancel_ends_a_running_task_at_no_cost_in_attempts(dispatcher):
     dispatcher.executor.cancel([task])
     assert dispatcher.collect() == [] and dispatcher.database.count(state="waiting") == 1
     assert finished_steps(task.directory) == []
+
+
+@pytest.mark.parametrize(
+    ("endings", "factor"),
+    [
+        ("crashed refused", 1),
+        ("out_of_time crashed out_of_time", 4),
+        ("out_of_time out_of_time refused out_of_time", 2),
+    ],
+)
+def test_time_doubles_after_an_overrun_until_the_queue_refuses_it(endings, factor, tmp_path):
+    attempts = [Attempt(submitted="", executor="", ending=e) for e in [*endings.split(), None]]
+    calculation = Calculations("", load_engine("potential")).of_element("Al")
+    assert task_of(calculation.updated(attempts=attempts), tmp_path).time_factor == factor

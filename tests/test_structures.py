@@ -1,4 +1,5 @@
 from collections import Counter
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -151,3 +152,23 @@ def test_a_bad_structure_file_names_its_cause(tmp_path, text, cause):
 def test_partial_occupancies_are_not_rounded(data):
     with pytest.raises(InputError, match="partial occupancies"):
         read_structure(data / "cif" / "PZT-PbZr05Ti05O3.cif")
+
+
+def test_a_cif_that_would_parse_as_something_else_is_refused(data, tmp_path):
+    text = (data / "cif" / "LaMnO3_Pnma.cif").read_text()
+    cut = "\n".join(text.splitlines()[:-3])
+    for content, cause in (
+        (cut, "do not make up its formula"),
+        (text + text.replace("data_", "data_x"), "2 structures"),
+    ):
+        (file := tmp_path / "cell.cif").write_text(content)
+        with pytest.raises(InputError, match=cause):
+            read_structure(file)
+
+
+@pytest.mark.parametrize(("flags", "readable"), [("T T T", True), ("T T F", False)])
+def test_fixed_atoms_are_not_silently_freed(tmp_path, flags, readable):
+    head = "x\n1\n4 0 0\n0 4 0\n0 0 4\nMg O\n1 1\nSelective dynamics\nDirect\n"
+    (file := tmp_path / "POSCAR").write_text(f"{head}0 0 0 T T T\n.5 .5 .5 {flags}\n")
+    with nullcontext() if readable else pytest.raises(InputError, match="selective dynamics"):
+        assert len(read_structure(file)) == 2

@@ -10,6 +10,7 @@ from perovflow.chemistry.formulas import parse_formula
 from perovflow.errors import SchemeError
 from perovflow.stores.database import Database
 from perovflow.structures.build import cubic_supercell
+from perovflow.structures.files import to_pymatgen
 from perovflow.thermo.corrections import mp2020_correction
 from perovflow.thermo.formation import formation_energy
 from perovflow.thermo.references import reference_start, shipped_energy
@@ -68,6 +69,14 @@ def test_energies_that_are_corrected_already_are_not_corrected_again():
         perovflow.register_calculator(f"toy-{scale}", Toy, scale)
         found[scale] = perovflow.relax("LaFeO3", {"model": f"toy-{scale}"}).e_form[0]
     assert found["mp"] - found["mp2020"] == pytest.approx((3 * -0.687 - 2.256) / 5)
+
+
+def test_charges_on_species_do_not_cost_the_oxide_correction():
+    perovflow.register_calculator("toy-mp", Toy, "mp")
+    plain = to_pymatgen(cubic_supercell(parse_formula("LaFeO3"), 4))
+    charged = plain.copy().add_oxidation_state_by_element({"La": 3, "Fe": 3, "O": -2})
+    table = perovflow.relax(["LaFeO3", plain, charged], {"model": "toy-mp"})
+    assert table.e_form.tolist() == pytest.approx([table.e_form[0]] * 3)
 
 
 def test_a_scheme_of_its_own_uses_its_own_references_and_no_others(tmp_path):

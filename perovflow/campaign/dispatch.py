@@ -24,9 +24,18 @@ log = logging.getLogger(__name__)
 MORE_TIME = 2  # the factor on an attempt's time, after one that ran out of it
 
 
+def _time_factor(attempts: list[Attempt]) -> float:
+    """Grows after each overrun, until the queue refuses so long a job; then it steps back."""
+    factor = 1.0
+    for attempt in attempts:
+        if attempt.ending == "refused" and factor > 1:
+            return factor / MORE_TIME
+        factor *= MORE_TIME if attempt.ending == "out_of_time" else 1
+    return factor
+
+
 def task_of(calculation: Calculation, directory: Path) -> Task:
     assert calculation.start is not None
-    overran = sum(attempt.ending == "out_of_time" for attempt in calculation.attempts[:-1])
     return Task(
         directory=directory,
         campaign=calculation.campaign,
@@ -35,7 +44,7 @@ def task_of(calculation: Calculation, directory: Path) -> Task:
         attempt=len(calculation.attempts),
         engine=calculation.settings,
         start=calculation.start,
-        time_factor=MORE_TIME**overran,
+        time_factor=_time_factor(calculation.attempts),
     )
 
 
@@ -129,9 +138,10 @@ class Dispatcher:
         """Saves them, and returns every calculation that has a new result."""
         if calculations and self.database.count(kind="reference") != len(self.references):
             self.references = self.database.find(kind="reference")  # `import` has added some
-        references = {c.id: c for c in self.references + calculations if c.kind == "reference"}
-        saved = save_results(self.database, calculations, list(references.values()))
-        self.references = list(references.values())
+        saved = save_results(self.database, calculations, self.references)
+        self.references = list(
+            {c.id: c for c in self.references + saved if c.kind == "reference"}.values()
+        )
         return [c for c in saved if c.state != "waiting"]
 
     def add(self, calculations: list[Calculation]) -> list[Calculation]:
@@ -153,7 +163,6 @@ class Dispatcher:
             attempt = Attempt(submitted=now(), executor=self.executor.name)
             handed.append(current.updated(attempts=[*current.attempts, attempt]))
         self.database.save(handed)
-        self.references = [next((h for h in handed if h.id == c.id), c) for c in self.references]
         self.running |= {c.id: c for c in handed}
         self.executor.submit([task_of(c, self.database.directory) for c in handed])
 

@@ -44,6 +44,7 @@ class Driver:
         self.costs = deque(
             (r["core_hours"] for r in over if r["state"] == "done" and r["core_hours"]), 100
         )
+        self.unreported = deque[Calculation]()
         self.most = max(
             len(ours), min(len(ours) + self.picker.left, campaign.budget.calculations or 10**9)
         )
@@ -53,17 +54,20 @@ class Driver:
 
     def _take_in(self, calculations: list[Calculation]) -> None:
         self.picker.learn(map(vars, calculations))
-        for calculation in calculations:
-            if calculation.setup == self.dispatcher.setup:
-                if self.plan.campaign.budget.core_hours and self.costs:
-                    self.progress.total = min(
-                        self.most, len(self.picker.taken) + max(self._affordable(), 0)
-                    )
-                self.progress.report(calculation, len(self.dispatcher.running))
-                if calculation.kind == "candidate":
-                    self.lately.append(calculation.state == "failed" and not calculation.retried_at)
-                    if calculation.state == "done" and calculation.core_hours:
-                        self.costs.append(calculation.core_hours)
+        for calculation in (c for c in calculations if c.setup == self.dispatcher.setup):
+            self.unreported.append(calculation)
+            if calculation.kind == "candidate":
+                self.lately.append(calculation.state == "failed" and not calculation.retried_at)
+                if calculation.state == "done" and calculation.core_hours:
+                    self.costs.append(calculation.core_hours)
+
+    def _report(self) -> None:
+        if self.plan.campaign.budget.core_hours and self.costs:
+            self.progress.total = min(
+                self.most, len(self.picker.taken) + max(self._affordable(), 0)
+            )
+        while self.unreported:
+            self.progress.report(self.unreported.popleft(), len(self.dispatcher.running))
 
     @property
     def broken(self) -> bool:
@@ -103,25 +107,23 @@ class Driver:
         self._take_in(dispatcher.add(new))
         return bool(new)
 
-    def step(self) -> None:
-        ended = self.dispatcher.collect()
-        self._take_in(ended)
-        while self._refill():
+    def step(self, pick: bool = True) -> None:
+        self._take_in(self.dispatcher.collect())
+        while pick and self._refill():
             pass
         self.dispatcher.advance()
+        self._report()
 
     def run(self, once: bool) -> None:
         dispatcher = self.dispatcher
         self.step()
+        self.progress.begin(len(dispatcher.running))
         while dispatcher.running and not (once and dispatcher.executor.outlives_driver):
             dispatcher.executor.wait()
             if self.database.campaign().stop:
                 log.warning("Stopped by `cancel`.")
                 return
-            if once:
-                self._take_in(dispatcher.collect())
-            else:
-                self.step()
+            self.step(pick=not once)
         hopeless = self.lately and all(self.lately) and not self.picker.results
         if (self.broken or (hopeless and not once)) and not dispatcher.running:
             last = self.database.find("-ended", 1, setup=dispatcher.setup, state="failed")[0]

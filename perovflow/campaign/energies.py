@@ -22,8 +22,9 @@ def save_results(
 ) -> list[Calculation]:
     """Saves `new` with formation energies, and any stored result that a new reference changes.
 
-    `references` includes the new ones. Returns all that was saved.
+    `references` are those stored so far. Returns all that was saved.
     """
+    references = references + [c for c in new if c.kind == "reference"]
     ids = {c.id for c in new}
     schemes = sorted({c.scheme_id for c in new if c.kind == "reference" and c.state == "done"})
     stored = database.find(scheme_id=schemes, state="done") if schemes else []

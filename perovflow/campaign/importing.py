@@ -72,10 +72,7 @@ def import_runs(
         reading = Parallel(workers if len(unread) >= WORKERS_PAY_FROM else 1, return_as="generator")
         results = reading(delayed(imported)(folder) for folder in unread)
         while batch := [c.updated(campaign=database.key) for c in islice(results, SAVE_EVERY)]:
-            references = database.find(kind="reference") + [
-                c for c in batch if c.kind == "reference"
-            ]
-            save_results(database, batch, references)
+            save_results(database, batch, database.find(kind="reference"))
             # A folder that was still running when it was last read has a result now.
             database.remove([digest([c.folder, None]) for c in batch if c.state == "done"])
             ids |= {Path(c.folder): c.id for c in batch}

@@ -40,7 +40,7 @@ def inputs(
     names = ("INCAR", "KPOINTS", "POSCAR", "POTCAR", "POTCAR.spec")
     if taken := [f for place in places.values() for name in names if (f := place / name).exists()]:
         raise InputError(f"{taken[0]} exists already. Name an empty folder.")
-    if problems := chosen.problems(start.geometry.counts):
+    if problems := chosen.dft_problems(start.geometry.counts):
         log.info("%s Writing POTCAR.spec instead.", " ".join(problems))
 
     from perovflow.engines.vasp.inputs import write_inputs

@@ -21,30 +21,40 @@ class Progress:
     def __init__(self, total: int, ended: int = 0, best: Calculation | None = None) -> None:
         self.total, self.before, self.best = total, ended, best
         self.seen: set[str] = set()
-        self.results = 0
+        # Results that were there when the run began say nothing of its pace.
+        self.timing, self.results = False, 0
         self.began, self.printed = time.monotonic(), -QUIET_SECONDS
 
+    @property
+    def ended(self) -> int:
+        return min(self.before + len(self.seen), self.total)
+
+    def begin(self, running: int) -> None:
+        self._say(running, "ended so far")
+        self.timing = True
+
+    def _say(self, running: int, news: str, level: int = logging.INFO) -> None:
+        self.printed = time.monotonic()
+        parts = [f"[{self.ended}/{self.total}] {news}", f"{running} running"]
+        if self.best:
+            parts.append(f"best {self.best.formula} {self.best.e_form:.3f}")
+        if self.results and self.ended < self.total:
+            pace = (self.printed - self.began) / self.results
+            parts.append(f"about {duration(pace * (self.total - self.ended))} left")
+        log.log(level, " | ".join(parts))
+
     def report(self, calculation: Calculation, running: int) -> None:
-        self.results += 1
+        self.results += self.timing
         if calculation.kind != "reference":
             self.seen.add(calculation.id)
         e_form = calculation.e_form
         if e_form is not None and (self.best is None or e_form < (self.best.e_form or 0)):
             self.best = calculation
-        ended, clock = min(self.before + len(self.seen), self.total), time.monotonic()
-        good = calculation.state == "done"
-        if good and clock - self.printed < QUIET_SECONDS and ended < self.total:
-            return
-        self.printed = clock
-        result = (
-            f"{e_form:.3f} eV/atom"
-            if e_form is not None
-            else f"{calculation.state} {calculation.cause}".strip()
+        result = " ".join(
+            filter(None, [calculation.state, calculation.cause and f"({calculation.cause})"])
         )
-        parts = [f"[{ended}/{self.total}] {calculation.formula}: {result}", f"{running} running"]
-        if self.best:
-            parts.append(f"best {self.best.formula} {self.best.e_form:.3f}")
-        if self.seen and ended < self.total:
-            pace = (clock - self.began) / self.results
-            parts.append(f"about {duration(pace * (self.total - ended))} left")
-        log.log(logging.INFO if good else logging.WARNING, " | ".join(parts))
+        news = f"{calculation.formula}: {result if e_form is None else f'{e_form:.3f} eV/atom'}"
+        if calculation.state != "done":
+            self._say(running, news, logging.WARNING)
+        elif time.monotonic() - self.printed > QUIET_SECONDS or self.ended == self.total:
+            self._say(running, news)

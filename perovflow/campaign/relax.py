@@ -86,6 +86,7 @@ def _compute(database: Database, engine: Engine, wanted: list[Calculation], loca
         before = database.get([c.id for c in wanted])
         database.save([c.reopened() for c in before if c.state in ("failed", "unconverged")])
         dispatcher.add(wanted)
+        progress.timing = True
         dispatcher.submit()
         while dispatcher.running:
             executor.wait()

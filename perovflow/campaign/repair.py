@@ -1,8 +1,10 @@
 """Trying failed calculations again, and calling off open ones."""
 
 from collections.abc import Sequence
+from contextlib import closing
 
-from perovflow.campaign.dispatch import Dispatcher
+from perovflow.campaign.dispatch import settled, task_of
+from perovflow.campaign.energies import save_results
 from perovflow.campaign.location import Where
 from perovflow.campaign.plan import load_campaign
 from perovflow.campaign.provenance import lookup
@@ -38,10 +40,18 @@ def cancel(directory: Where) -> int:
         database.save_campaign(record.model_copy(update={"stop": True}))
         campaign = load_campaign(record.settings)
         with database.driving(wait=True):
-            executor = campaign.executor.open(database, campaign.engine)
-            with Dispatcher(database, campaign.engine, executor) as dispatcher:
-                executor.cancel(dispatcher.tasks())
-                dispatcher.collect()
+            running = database.find(state="running")
+            tasks = [task_of(c, database.directory) for c in running]
+            with closing(campaign.executor.open(database, campaign.engine)) as executor:
+                executor.cancel(tasks)
+                ended = executor.poll(tasks)
+            # One may have finished just in time.
+            after = [
+                settled(c, ended[task.ticket], database, executor.max_attempts)
+                for c, task in zip(running, tasks, strict=True)
+                if task.ticket in ended
+            ]
+            save_results(database, after, database.find(kind="reference"))
             left = database.find(state=["waiting", "running"])
             database.save([c.updated(state="cancelled") for c in left])
         return len(left)

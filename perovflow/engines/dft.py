@@ -1,7 +1,7 @@
 """What the DFT engines share: pre-relaxation by the potential, Hubbard U, and magnetic starts."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BeforeValidator, Field
@@ -73,6 +73,13 @@ class Dft(Engine):
 
     @abstractmethod
     def run_dft(self, step: Step) -> Outcome: ...
+
+    @abstractmethod
+    def dft_problems(self, elements: Collection[str]) -> list[str]: ...
+
+    def problems(self, elements: Collection[str]) -> list[str]:
+        # An element that the potential lacks only costs the pre-relaxation.
+        return (self.prerelax.problems(()) if self.prerelax else []) + self.dft_problems(elements)
 
     def steps(self, start: Start) -> list[str]:
         # An element's start is a DFT result already.

@@ -117,6 +117,8 @@ class Gpaw(Dft):
             occupations={"name": "fermi-dirac", "width": 0.01 if molecule else 0.05},
             # GPAW's default gives Ca, Sr and Ba metal no empty band, and so a wrong energy.
             nbands=-(6 + len(start.geometry.symbols) * (1 + start.is_element) // 2),
+            # Nickel metal with U never meets GPAW's tighter defaults.
+            convergence={"eigenstates": 1e-6, "density": 2e-5},
             setups=hubbard or "paw",
             spinpol=magnetic,
             # Anything but an element must be free to leave the symmetry it starts with.
@@ -148,7 +150,7 @@ class Gpaw(Dft):
         }
         return outcome.model_copy(update=found)
 
-    def problems(self, elements: Collection[str]) -> list[str]:
+    def dft_problems(self, elements: Collection[str]) -> list[str]:
         if not find_spec("gpaw"):
             return ["GPAW is not installed. In perovflow's folder, run: pip install '.[gpaw]'"]
         lacking = [e for e in sorted(elements) if not _fingerprint(e, self.functional)]

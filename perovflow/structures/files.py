@@ -63,27 +63,44 @@ def checked(atoms: Atoms) -> Atoms:
     return atoms
 
 
+def _from_cif(text: str) -> "Structure":
+    from pymatgen.io.cif import CifParser
+
+    parser = CifParser.from_str(text)
+    first, *others = parser.parse_structures(primitive=False, on_error="raise")
+    if others:
+        raise InputError(f"it holds {1 + len(others)} structures. Save each in a file of its own.")
+    # With atoms cut off or its symmetry unread, a CIF still parses, as another compound.
+    if (fault := parser.check(first)) and not fault.startswith("Cannot determine"):
+        raise InputError(f"its atoms do not make up its formula. {' '.join(fault.split())}")
+    return first
+
+
+def _from_poscar(text: str) -> "Structure":
+    from pymatgen.io.vasp.inputs import BadPoscarWarning, Poscar
+
+    # Without a line of element names, pymatgen would make them up.
+    warnings.simplefilter("error", BadPoscarWarning)
+    warnings.filterwarnings("ignore", "Ignoring selective dynamics")
+    structure = Poscar.from_str(text).structure
+    if not np.all(structure.site_properties.get("selective_dynamics", True)):
+        raise InputError("it fixes atoms by selective dynamics, and every atom would be relaxed.")
+    return structure
+
+
 def read_structure(path: Path) -> Atoms:
     """A CIF, or else a POSCAR. Neither format can name code to run."""
     from monty.io import zopen
-    from pymatgen.core import Structure
-    from pymatgen.io.vasp.inputs import BadPoscarWarning
 
-    is_cif = ".cif" in [suffix.lower() for suffix in path.suffixes]
+    kind = "CIF" if ".cif" in [suffix.lower() for suffix in path.suffixes] else "POSCAR"
     try:
         with (
             zopen(path, "rt", encoding="utf-8-sig", errors="replace") as file,
-            warnings.catch_warnings(),
+            warnings.catch_warnings(action="ignore"),
         ):
-            warnings.simplefilter("ignore")
-            # Without a line of element names, pymatgen would make them up.
-            warnings.simplefilter("error", BadPoscarWarning)
-            structure = Structure.from_str(str(file.read()), fmt="cif" if is_cif else "poscar")
-    except Exception as error:  # the parsers raise whatever their input provokes
-        raise InputError(
-            f"{path} cannot be read as a {'CIF' if is_cif else 'POSCAR'}: {error}"
-        ) from None
-    try:
+            structure = (_from_cif if kind == "CIF" else _from_poscar)(str(file.read()))
         return checked(from_pymatgen(structure))
     except InputError as error:
         raise InputError(f"{path} cannot be used: {error}") from None
+    except Exception as error:  # the parsers raise whatever their input provokes
+        raise InputError(f"{path} cannot be read as a {kind}: {error}") from None

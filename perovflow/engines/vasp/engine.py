@@ -182,7 +182,7 @@ class Vasp(Dft):
             or self.potcar_of(e).split("_")[0] != e
         ]
 
-    def problems(self, elements: Collection[str]) -> list[str]:
+    def dft_problems(self, elements: Collection[str]) -> list[str]:
         from perovflow.engines.vasp.potcars import potcar_problems
 
         return self.unknown_potcars(elements) or potcar_problems(self, elements)

@@ -38,7 +38,8 @@ class OutcarText:
             self.text = str(opened.read())
         self.head = self.text.partition("Iteration")[0]
         self.finished = "General timing and accounting" in self.text[-20_000:]
-        self.stopped = "soft stop encountered" in self.text or "hard stop encountered" in self.text
+        self.stopped = "soft stop encountered" in self.text  # after an ionic step
+        self.aborted = "hard stop encountered" in self.text  # in the middle of one
         self.relaxed = "reached required accuracy" in self.text
 
     def _after_last(self, marker: str, length: int) -> str:

@@ -77,6 +77,8 @@ def _from_vasprun(file: Path, outcar: OutcarText | None) -> Facts:
         **run.parameters,
         **given,
     }
+    if outcar and not is_on(tags.get("METAGGA")):  # some versions leave it out of vasprun.xml
+        tags["METAGGA"] = outcar.tags.get("METAGGA")
     steps = run.ionic_steps
     forces = np.array(steps[-1].get("forces", [[np.nan] * 3]), dtype=float)
     free = run.initial_structure.site_properties.get("selective_dynamics", 1)
@@ -162,7 +164,7 @@ def _basis(facts: Facts) -> dict[str, str]:
 def _verdict(facts: Facts, outcar: OutcarText | None) -> tuple[Verdict, str]:
     tags = facts.tags
     steps, method = int(tags.get("NSW", 0)), int(tags.get("IBRION", -1))
-    if outcar and outcar.stopped and not outcar.relaxed:
+    if outcar and (outcar.aborted or (outcar.stopped and steps > 0 and not outcar.relaxed)):
         return "cut_short", "it was stopped by a STOPCAR before it converged"
     if facts.energy is None or not math.isfinite(facts.energy):
         return "failed", "its output has no finite energy"
@@ -225,7 +227,9 @@ def read_run(folder: Path, step: str) -> Run:
             else:
                 return refused("failed", f"{reading.name} is truncated: the run did not end")
             state, cause = _verdict(facts, outcar)
-            default_gga = {"PAW_PBE": "PE", "PAW_GGA": "91"}.get(facts.titles[0].split()[0], "CA")
+            # Some POTCARs of the PBE releases are titled as LDA ones are.
+            families = {title.split()[0] for title in facts.titles}
+            default_gga = "PE" if "PAW_PBE" in families else "91" if "PAW_GGA" in families else "CA"
             scheme, basis = scheme_of(facts.tags, default_gga), _basis(facts)
     except Exception as error:  # the parsers raise whatever a damaged file provokes
         return refused(
