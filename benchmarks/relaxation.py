@@ -10,9 +10,12 @@ os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 import contextlib
 import io
+import subprocess
+import sys
 import tempfile
 import time
 import warnings
+from pathlib import Path
 
 import pandas as pd
 from atomate2.forcefields.jobs import ForceFieldRelaxMaker
@@ -61,6 +64,20 @@ def timed(method, formula):
     return method(formula), time.perf_counter() - began
 
 
+def from_cold(formula):
+    """Seconds for one relaxation as a whole process, imports included."""
+    theirs = f"import relaxation; relaxation.baseline({formula!r})"
+    for name, arguments in {
+        "atomate2": ["-c", theirs],
+        "perovflow": ["-m", "perovflow", "relax", formula],
+    }.items():
+        began = time.perf_counter()
+        subprocess.run(
+            [sys.executable, *arguments], cwd=Path(__file__).parent, capture_output=True, check=True
+        )
+        print(f"{formula} from a cold start, {name}: {time.perf_counter() - began:.1f} s")
+
+
 def main():
     warnings.simplefilter("ignore")
     for method in (baseline, ours):
@@ -79,6 +96,8 @@ def main():
             f"{atoms} atoms: {ratio:.1f} times faster, "
             f"at most {part.meV_higher.max():.2f} meV/atom higher"
         )
+    from_cold(FORMULAS[0])
+    from_cold(FORMULAS[6])
 
 
 if __name__ == "__main__":

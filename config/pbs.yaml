@@ -8,7 +8,7 @@ executor:
     account: my-project
   pre_rocket: |
     module load vasp
-  max_queued: 20
+  max_queued: 8
   resources:
     - {cores: 32, walltime: 8 h}
     - {min_atoms: 60, nodes: 2, cores: 64, walltime: 24 h}

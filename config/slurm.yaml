@@ -8,7 +8,7 @@ executor:
     account: my-project
   pre_rocket: |
     module load vasp
-  max_queued: 20
+  max_queued: 8  # well under the budget, so that picks can learn from results
   max_walltime: 48 h
   resources:
     - {cores: 32, walltime: 8 h}

@@ -43,7 +43,8 @@ def read_yaml(path: Path) -> dict[str, Any]:
             if error.context_mark
             else ""
         )
-        tabs = " Indent with spaces, not tabs." if "'\\t'" in str(error.problem) else ""
+        odd = b"\t" in path.read_bytes() or b"\xc2\xa0" in path.read_bytes()
+        tabs = " Use plain spaces, not tabs or no-break spaces." * odd
         raise InputError(f"{path}{line}: not valid YAML: {error.problem}{began}.{tabs}") from None
     except (YAMLError, RecursionError, ValueError, TypeError) as error:
         raise InputError(f"{path}: not valid YAML: {' '.join(str(error).split()):.200}") from None

@@ -111,6 +111,15 @@ def test_a_changed_engine_setting_never_mixes_schemes(tmp_path, caplog):
     assert run(max_steps=7).equals(before) and finished_steps(tmp_path) == steps
 
 
+@pytest.mark.parametrize(
+    ("changes", "workers"),
+    [({"budget": 30}, 10), ({"budget": 999}, None), ({"executor": {"workers": 9}}, None)],
+)
+def test_many_cores_do_not_spend_the_budget_blindly(monkeypatch, changes, workers):
+    monkeypatch.setattr("perovflow.execution.local.usable_cores", lambda: 64)
+    assert perovflow.check(toy_campaign(**changes)).workers == workers
+
+
 def test_once_takes_one_step(tmp_path):
     counts = [
         len(perovflow.run(toy_campaign(budget=5), tmp_path, once=True, workers=2)) for _ in range(4)

@@ -96,7 +96,7 @@ class Driver:
         if (imported := self.database.count(kind="imported")) != self.imported:
             self.imported = imported
             picker.learn(self.database.rows(FIELDS, kind="imported"))
-        picker.barred = dispatcher.unavailable()
+        picker.bar(dispatcher.unavailable())
         new = [
             dispatcher.new.of_formula(
                 "candidate", pick.perovskite, campaign.cell.units(pick.perovskite)
@@ -172,6 +172,7 @@ def run(
     if plan.directory is None:
         raise InputError("A campaign that is not in a file needs a directory to run in.")
     engine, settings = plan.campaign.engine, plan.campaign.executor
+    workers = plan.workers if workers is None else workers
     if workers is not None:
         settings = validated(AnyExecutor, settings.with_workers(workers))
     # Later a full queue may refuse a trial, and must not keep results from being collected.

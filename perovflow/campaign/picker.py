@@ -88,6 +88,14 @@ class Picker:
             self.free[number] = False
             self.left -= 1
 
+    def bar(self, symbols: set[str]) -> None:
+        """No compound of these elements is picked from now on."""
+        if symbols - self.barred:
+            self.barred |= symbols
+            self.free &= ~self.space.containing(symbols)
+            self.left = int(self.free.sum())
+            self.ready.clear()
+
     def pick(self, count: int) -> list[Pick]:
         picks: list[Pick] = []
         while len(picks) < count and self.left:
@@ -96,8 +104,7 @@ class Picker:
                 self.ready.extend(self._choose(batch, [pick.perovskite for pick in picks]))
             number, prediction = self.ready.popleft()
             self._remove(number)
-            if not (perovskite := self.space[number]).elements & self.barred:
-                picks.append(Pick(perovskite, prediction))
+            picks.append(Pick(self.space[number], prediction))
         return picks
 
     def _training(self, random: np.random.Generator) -> list[tuple[float, int, Perovskite]]:

@@ -50,6 +50,14 @@ class Plan:
         each = self.campaign.engine.core_seconds(sum(self.atoms) // 2) / 3600
         return min(self.calculations * each, self.campaign.budget.core_hours or float("inf"))
 
+    @property
+    def workers(self) -> int | None:
+        """Fewer than one to a core, where so many would spend the budget before results come."""
+        executor = self.campaign.executor
+        if executor.type != "local" or executor.workers or self.calculations == self.candidates:
+            return None
+        return min(executor.slots(self.campaign.engine), max(4, self.calculations // 3))
+
     def try_out(self) -> None:
         """Asks the store and the queue, and changes neither."""
         campaign, example = self.campaign, self.campaign.space[0]

@@ -80,7 +80,7 @@ class Status:
 
 def status(directory: Where) -> Status:
     with open_campaign(directory) as database:
-        campaign = database.campaign()
+        campaign, total = database.campaign(), database.count()
         states, references = (
             {
                 state: database.count(setup=campaign.setup, kind=kind, state=state)
@@ -96,7 +96,7 @@ def status(directory: Where) -> Status:
             budget=campaign.settings.get("budget", {}),
             states=states,
             references=references,
-            others=database.count() - sum(states.values()) - sum(references.values()),
+            others=max(0, total - sum(states.values()) - sum(references.values())),
             core_hours=database.core_hours(),
             best=[
                 c.model_dump(include={"id", "formula", "e_form", "engine"})

@@ -23,7 +23,7 @@ def _inline(value: Any) -> str:
 
 def _lines(model: BaseModel, depth: int = 0) -> list[str]:
     lines, indent, values = [], "  " * depth, model.model_dump(mode="json")
-    for name, field in type(model).model_fields.items():
+    for name, field in sorted(type(model).model_fields.items(), key=lambda item: item[0] != "name"):
         lines += [""] * (depth == 0)
         lines += [f"{indent}# {line}" for line in textwrap.wrap(field.description or "", 90)]
         if isinstance(value := getattr(model, name), BaseModel):

@@ -22,6 +22,7 @@ from perovflow.errors import InputError
 from perovflow.settings import Settings
 
 MAX_SPACE = 10**8
+MAX_SITES = 400  # of one kind, in the largest cell
 CHUNK = 20_000
 
 Numbers = NDArray[np.int64]
@@ -42,6 +43,11 @@ def _listed(read: Callable[[Any], Any], separators: str) -> BeforeValidator:
 def _share(given: object) -> Fraction:
     if not 0 <= (share := exact(given)) <= 1:
         raise InputError(f"{given} is not a fraction between 0 and 1.")
+    if share.denominator > MAX_SITES:
+        nearest = share_text(max(share.limit_denominator(40), Fraction(1, 40)))
+        raise InputError(
+            f"{given} does not fit any cell. The nearest that fits 200 atoms is {nearest}."
+        )
     return share
 
 
@@ -86,6 +92,8 @@ class SiteSpace:
         self.columns = tuple((site, symbol) for symbol in [*self.host, *self.dopants])
         self.fractions = [x for x in doping.fractions if x] if self.dopants else []
         self.denominator = math.lcm(*(x.denominator for x in self.fractions))
+        if self.denominator > 10**9:
+            raise InputError(f"The fractions of site {site} have too many different denominators.")
         self.parts = [int(x * self.denominator) for x in self.fractions]
         self.sizes = [int(0 in doping.fractions or not self.dopants)]
         totals = Counter({0: 1})
@@ -205,6 +213,13 @@ class Space:
     def compositions(self, numbers: Numbers) -> Compositions:
         a, b = np.divmod(numbers, self.b.size)
         return Compositions(self.columns, np.hstack([self.a.shares(a), self.b.shares(b)]))
+
+    def containing(self, symbols: set[str]) -> NDArray[np.bool_]:
+        """By number, whether a composition has any of these elements."""
+        wanted = [symbol in symbols for _, symbol in self.columns]
+        chunks = np.array_split(np.arange(self.size), self.size // CHUNK + 1)
+        found = [self.compositions(chunk).shares[:, wanted].any(axis=1) for chunk in chunks]
+        return np.concatenate(found) | ("O" in symbols)
 
     def cell_examples(self) -> list[Perovskite]:
         """A composition for each pairing of cell sizes that the two sites ask for."""

@@ -42,7 +42,10 @@ class Local(Settings):
 
     type: Literal["local"] = "local"
     workers: int | None = Field(
-        None, ge=1, le=1024, description="By default one for each core; one in all for VASP."
+        None,
+        ge=1,
+        le=1024,
+        description="By default one for each core, up to a third of the budget; one for VASP.",
     )
     timeout_minutes: float | None = Field(
         None,

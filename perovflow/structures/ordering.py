@@ -24,7 +24,7 @@ def dispersed(sites: Atoms, symbols: list[str], random: np.random.Generator) -> 
 
     def descend(kinds: np.ndarray) -> tuple[float, list[int]]:
         while True:
-            felt = repulsion @ (kinds[:, None] == kinds)  # by site i, if it took j's element
+            felt = (repulsion @ np.eye(len(names))[kinds])[:, kinds]  # by i, with j's element
             moved = felt - felt.diagonal()[:, None]
             change = (moved + moved.T - 2 * repulsion) * (kinds[:, None] != kinds)
             first, second = np.unravel_index(change.argmin(), change.shape)
