@@ -20,7 +20,8 @@ Kind = Literal["candidate", "reference", "relaxation", "imported"]
 Origin = Literal["potential", "dft", "imported"]
 Scale = Literal["mp", "mp2020", "own"]
 Result = Literal["done", "failed", "unconverged", "not_perovskite"]
-Verdict = Result | Literal["cut_short"]
+# The last two are worth another attempt: it was stopped on its way, or its program never began.
+Verdict = Result | Literal["cut_short", "not_started"]
 State = Literal["waiting", "running", "cancelled"] | Result
 Ending = Literal[
     "finished", "interrupted", "crashed", "hung", "out_of_time", "cancelled", "refused"
@@ -75,10 +76,7 @@ class Start(Record):
     geometry: Geometry
     b_sites: list[int] = Field([], description="The octahedral atoms; empty if not a perovskite.")
     fixed_cell: bool = Field(False, description="True of a molecule or a slab in its vacuum.")
-
-    @property
-    def is_element(self) -> bool:
-        return len(self.geometry.counts) == 1
+    reference: bool = Field(False, description="An element, which has settings of its own.")
 
     def moved_to(self, geometry: Geometry) -> "Start":
         return self.model_copy(update={"geometry": geometry})
@@ -189,7 +187,12 @@ class CampaignRecord(Record):
     setup: str = ""
     engine: str = ""
     candidates: int = Field(0, description="Compositions that passed the screens.")
-    stop: bool = Field(False, description="Asks the driver to stop.")
+    stops: int = Field(
+        0, description="Each `cancel` adds one, and drivers that see it change stop."
+    )
+    copy_id: str = Field("", description="Tells the live copy from those that `copy` left behind.")
+    refusal: str = Field("", description="The queue's words, while it takes no jobs.")
+    refused_since: str = ""
 
 
 class Task(Record):

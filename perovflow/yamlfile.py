@@ -43,6 +43,11 @@ def read_yaml(path: Path) -> dict[str, Any]:
             if error.context_mark
             else ""
         )
+        spoilt = (
+            path.read_bytes().lower().splitlines()[error.problem_mark.line :][:1] if line else []
+        )
+        if any(b"password" in text for text in spoilt):
+            raise InputError(f"{path}{line}: not valid YAML. No password may stand here.") from None
         odd = b"\t" in path.read_bytes() or b"\xc2\xa0" in path.read_bytes()
         tabs = " Use plain spaces, not tabs or no-break spaces." * odd
         raise InputError(f"{path}{line}: not valid YAML: {error.problem}{began}.{tabs}") from None

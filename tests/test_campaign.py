@@ -1,5 +1,6 @@
 import json
 import shutil
+from unittest.mock import Mock
 
 import pandas as pd
 import pytest
@@ -118,6 +119,35 @@ def test_a_changed_engine_setting_never_mixes_schemes(tmp_path, caplog):
 def test_many_cores_do_not_spend_the_budget_blindly(monkeypatch, changes, workers):
     monkeypatch.setattr("perovflow.execution.local.usable_cores", lambda: 64)
     assert perovflow.check(toy_campaign(**changes)).workers == workers
+
+
+def test_cells_too_small_to_tilt_are_not_ranked_with_tilted_ones(tmp_path):
+    sites = {"A": {"dopants": "Sr", "fractions": [0, 1]}}
+    for atoms in (5, 20):
+        table = perovflow.run(toy_campaign(sites=sites, cell={"atoms": atoms}), tmp_path)
+        assert table.atoms.tolist() == [atoms] * 2
+
+
+def test_relax_takes_up_only_what_it_is_asked_for(tmp_path, monkeypatch):
+    engine = {"model": "toy-own"}
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("toy.binding", Mock(side_effect=KeyboardInterrupt))
+        perovflow.relax(["BaZrO3", "LaAlO3"], engine, directory=tmp_path)
+    with monkeypatch.context() as patch:
+        patch.setenv("TOY_RAISE", "Sr")
+        assert perovflow.relax("SrTiO3", engine, directory=tmp_path).state[0] == "failed"
+    assert perovflow.relax("SrTiO3", engine, directory=tmp_path).e_form.notna().all()
+    assert set(perovflow.export(tmp_path).query("state == 'done'").formula) == {
+        "O",
+        "Sr",
+        "Ti",
+        "SrTiO3",
+    }
+
+
+def test_calculations_that_never_converge_do_not_burn_the_budget(tmp_path):
+    with pytest.raises(PerovflowError, match="last 10 calculations all failed"):
+        perovflow.run(toy_campaign(engine={"max_steps": 1}, budget=14), tmp_path, workers=1)
 
 
 def test_once_takes_one_step(tmp_path):

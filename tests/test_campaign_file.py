@@ -66,7 +66,7 @@ BOMB = "a0: &a0 [x, x, x, x]\n" + "".join(
         (CLEAN.replace("0.5]", "25]"), "25 is not a fraction between 0 and 1"),
         (CLEAN.replace("[0, 0.25, 0.5]", "[0,25, 0,5]"), "not a fraction between 0 and 1"),
         (CLEAN.replace("0.5]", "0.33]"), "does not fit"),
-        (CLEAN.replace("0.5]", "0.12345678901234567891]"), "nearest that fits 200 atoms is 0.125"),
+        (CLEAN.replace("0.5]", "0.12412345678901234567]"), "nearest that fits 200 atoms is 0.125"),
         (CLEAN.replace("A:", "A:\N{NO-BREAK SPACE}"), "no-break spaces"),
         (CLEAN + "cell: {atoms: 10}", "does not fit a cell of 10 atoms"),
         (CLEAN + "cell: {atoms: 2005}", "less than or equal to 2000"),

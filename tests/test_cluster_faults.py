@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 from collections import Counter
+from contextlib import closing
 
 import psutil
 import pytest
@@ -13,6 +14,9 @@ from helpers import finished_steps, launch, toy_campaign, until, write_yaml
 from services import slurm_says
 
 import perovflow
+from perovflow.engines.base import DEADLINE
+from perovflow.execution.cluster.launchpad import open_launchpad
+from perovflow.stores.database import Database
 
 BUDGET = 20
 
@@ -99,6 +103,10 @@ def test_a_job_that_runs_out_of_walltime_gets_more(tmp_path, site):
 KILLED_AT = """
 import os, pkgutil, signal, sys
 import perovflow
+from contextlib import closing
+from perovflow.engines.base import DEADLINE
+from perovflow.execution.cluster.launchpad import open_launchpad
+from perovflow.stores.database import Database
 owner, name, when = pkgutil.resolve_name(sys.argv[2]), sys.argv[3], sys.argv[4]
 original = getattr(owner, name)
 def fatal(*arguments, **options):
@@ -157,7 +165,7 @@ def test_the_queue_not_answering_is_not_taken_for_lost_jobs(file, tmp_path_facto
     assert endings_once_complete(file, launch("run", file)) == {"finished": BUDGET}
 
 
-def test_a_full_queue_costs_no_attempt(file, tmp_path_factory, monkeypatch):
+def test_a_full_or_closed_queue_costs_no_attempt(file, tmp_path_factory, monkeypatch):
     monkeypatch.setattr("perovflow.campaign.plan.Plan.try_out", lambda plan: None)
     with monkeypatch.context() as patch:
         (full := tmp_path_factory.mktemp("bin") / "sbatch").write_text(
@@ -167,7 +175,44 @@ def test_a_full_queue_costs_no_attempt(file, tmp_path_factory, monkeypatch):
         patch.setenv("PATH", str(full.parent), prepend=os.pathsep)
         for _ in range(5):
             perovflow.run(file, once=True)
+    assert "QOSMaxSubmit" in perovflow.status(file).queue_refusal
+    assert list(file.parent.glob("fireworks/*/*")) == []
+    slurm_says("scontrol", "update", "PartitionName=debug", "State=DRAIN")
+    try:
+        perovflow.run(file, once=True)
+    finally:
+        slurm_says("scontrol", "update", "PartitionName=debug", "State=UP")
+    assert "drain" in perovflow.status(file).queue_refusal
     assert endings_once_complete(file, launch("run", file)) == {"finished": BUDGET}
+    assert perovflow.status(file).queue_refusal == ""
+
+
+def test_live_jobs_that_are_renamed_rerun_or_fizzled_are_not_run_again(tmp_path, site, monkeypatch):
+    monkeypatch.setenv("TOY_HANG", "O")
+    monkeypatch.setenv("SBATCH_TIMELIMIT", "3")
+    file = write_yaml(tmp_path / "campaign.yaml", toy_campaign(budget=2, **site))
+    perovflow.run(file, once=True)
+    until(lambda: len(computing(file)) == 2)
+    perovflow.run(file, once=True)
+    (job,) = queued("R")
+    slurm_says("scontrol", "update", f"JobId={job}", "JobName=mine")
+    with Database(tmp_path) as database, closing((pad := open_launchpad(database)).connection):
+        pad.rerun_fw(1)
+        pad.mark_fizzled(2)
+    for _ in range(2):
+        perovflow.run(file, once=True)
+    assert slurm_says("squeue", "-h", "-o", "%i %l") == [job, "10:00"]
+    assert perovflow.cancel(file) == 2 and queued("R") == []
+
+
+def test_a_packed_job_starts_nothing_that_it_has_no_time_for(tmp_path, site, monkeypatch):
+    monkeypatch.setenv("TOY_SECONDS", "0.3")
+    site["executor"] |= {"pre_rocket": f"export {DEADLINE}=0", "resources": {"pack": 3}}
+    file = write_yaml(tmp_path / "campaign.yaml", toy_campaign(budget=3, **site))
+    assert endings_once_complete(file, launch("run", file), budget=3) == {
+        "finished": 3,
+        "interrupted": 3,
+    }
 
 
 def test_two_drivers_and_cron(file):

@@ -53,7 +53,7 @@ def test_gpaw_has_spin_hubbard_u_and_empty_bands(tmp_path):
     from perovflow.records import Geometry, Start
 
     def single_point(atoms, **changes):
-        start = Start(geometry=Geometry.of(atoms), fixed_cell=len(atoms) > 1)
+        start = Start(geometry=Geometry.of(atoms), fixed_cell=True)
         return load_engine(COARSE_GPAW | changes).run(Step("relax", start, tmp_path, []))
 
     plain, with_u = (single_point(bulk("MnO", "rocksalt", a=4.45), u={"Mn": u}) for u in (0, 4))

@@ -42,7 +42,10 @@ def dispatcher(request, tmp_path, monkeypatch):
     with (
         Database.create(tmp_path / "it's a $$ folder; true", campaign.store) as database,
         Dispatcher(
-            database, campaign.engine, campaign.executor.open(database, campaign.engine)
+            database,
+            campaign.engine,
+            campaign.executor.open(database, campaign.engine),
+            campaign.setup,
         ) as made,
     ):
         yield made

@@ -113,7 +113,9 @@ def test_a_second_driver_submits_nothing_and_cancel_stops_the_first(tmp_path, ha
     second = command("run", tmp_path, "--once")
     assert second.returncode == 0 and "Another driver" in second.stderr
     assert perovflow.status(tmp_path).driver_running
-    assert perovflow.cancel(tmp_path) == 2
+    with launch("run", tmp_path) as waiting:
+        assert "waiting for it" in waiting.stderr.readline()
+        assert perovflow.cancel(tmp_path) == 2
     hanging.communicate()
     assert not perovflow.status(tmp_path).driver_running
     assert (

@@ -1,4 +1,5 @@
 import gzip
+import re
 import shutil
 from pathlib import Path
 
@@ -113,12 +114,35 @@ def test_workers_read_what_one_process_does(data, imported, tmp_path, monkeypatc
     assert by_name(table).sort_index().equals(by_name(perovflow.export(imported)).sort_index())
 
 
-def test_oxygen_without_spin_is_no_reference(data, tmp_path):
-    text = gzip.decompress((data / "vasp/MgO_O2/vasprun.xml.gz").read_bytes()).decode("latin-1")
-    (tmp_path / "vasprun.xml").write_text(
-        text.replace('"ISPIN">     2', '"ISPIN">     1'), "latin-1"
-    )
-    assert perovflow.import_runs(tmp_path, tmp_path / "campaign").kind.tolist() == ["imported"]
+STRESS = (r'(?s)(<varray name="stress" >\s*<v>)\s*\S+', r"\1 400.0")
+
+
+@pytest.mark.parametrize(
+    ("name", "edits", "kind", "state"),
+    [
+        ("MgO_O2", [], "reference", "done"),
+        ("MgO_O2", [('"ISPIN">     2', '"ISPIN">     1')], "imported", "done"),
+        ("MgO_O2", [(r"(<r>\s*\S+\s+)\S+( </r>)", r"\g<1>0.5\2")], "imported", "done"),  # a singlet
+        (
+            "MgO_Mg",
+            [STRESS, (r'"NSW">\s*100', '"NSW"> 0')],
+            "imported",
+            "done",
+        ),  # a strained static
+        ("MgO_MgO", [STRESS], "imported", "unconverged"),  # no force, by symmetry
+        ("MgO_MgO", [(r'"NSW">\s*100', '"NSW"> 3')], "imported", "unconverged"),
+        ("MgO_MgO", [(r'(?s)("positions" >\s*<v>)\s*\S+', r"\1 NaN")], "imported", "failed"),
+        ("MgO_Mg", [("Mg", "Po")], "reference", "done"),
+    ],
+)
+def test_edited_runs_are_judged_by_what_they_hold(data, tmp_path, name, edits, kind, state):
+    text = gzip.decompress((data / "vasp" / name / "vasprun.xml.gz").read_bytes()).decode("latin-1")
+    for pattern, replacement in edits:
+        text, count = re.subn(pattern, replacement, text)
+        assert count
+    (tmp_path / "vasprun.xml").write_text(text, "latin-1")
+    row = perovflow.import_runs(tmp_path, tmp_path / "campaign").iloc[0]
+    assert (row.kind, row.state) == (kind, state), row.cause
 
 
 def test_imported_perovskites_train_the_surrogate(imported):

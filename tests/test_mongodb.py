@@ -3,11 +3,13 @@
 import shutil
 
 import pytest
+import services
 from helpers import command, finished_steps, toy_campaign, write_yaml
 from services import PASSWORD
 
 import perovflow
 from perovflow import InputError, PerovflowError
+from perovflow.campaign.plan import load_campaign
 from perovflow.stores.database import COLLECTIONS, Database
 
 
@@ -16,7 +18,7 @@ def documents(folder):
         return {
             name: sorted(
                 (
-                    {f: v for f, v in doc.items() if f != "_id"}
+                    {f: v for f, v in doc.items() if f not in ("_id", "copy_id")}
                     for doc in database.store(name).query()
                 ),
                 key=lambda doc, key=key: doc[key],
@@ -85,3 +87,28 @@ def test_no_error_shows_the_password(tmp_path, mongo_store, changes, cause):
     with pytest.raises(PerovflowError, match=cause) as caught:
         perovflow.run(toy_campaign(store=store), tmp_path)
     assert PASSWORD[:9] not in str(caught.value) and list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "password: *S3CRET",
+        "password: !S3CRET x",
+        "password: S3CRET\npassword: b",
+        "password_file: S3CRET",
+    ],
+)
+def test_nor_does_a_slip_in_a_file(tmp_path, line):
+    (tmp_path / "store.yaml").write_text(f"type: mongodb\nusername: me\n{line}\n")
+    with pytest.raises(PerovflowError, match="password") as caught:
+        load_campaign(toy_campaign(store=str(tmp_path / "store.yaml"))).store.password()
+    assert "S3CRET" not in str(caught.value)
+
+
+def test_an_old_site_file_does_not_lead_back_to_the_store_left_behind(tmp_path, mongo_store):
+    perovflow.run(toy_campaign(budget=1, store=mongo_store), tmp_path)
+    with services.mongodb() as other:
+        perovflow.copy(tmp_path, new := other.profile(mongo_store["database"]))
+        with pytest.raises(PerovflowError, match="outdated copy"):
+            perovflow.run(toy_campaign(store=mongo_store), tmp_path)
+        assert len(perovflow.run(toy_campaign(budget=2, store=new), tmp_path)) == 2

@@ -165,3 +165,15 @@ def test_where_the_potential_fails_dft_starts_from_the_built_cell(tmp_path, vasp
     assert row.state == "done" and "pre-relaxation dropped" in str(
         perovflow.show(tmp_path, "SrTiO3")
     )
+
+
+def test_a_launcher_that_fails_once_costs_only_an_attempt(tmp_path, vasp):
+    (launcher := tmp_path / "launcher").write_text(
+        f'#!/bin/sh\nmkdir "{tmp_path}/once" 2>/dev/null || exec "$@"\n'
+        "echo Socket timed out >&2; exit 1"
+    )
+    launcher.chmod(0o755)
+    engine = vasp | {"command": f"{launcher} {vasp['command']}"}
+    assert perovflow.relax("SrTiO3", engine, directory=tmp_path / "runs").state[0] == "done"
+    first, _ = perovflow.show(tmp_path / "runs", "SrTiO3").calculation.attempts
+    assert (first.ending, first.cause) == ("crashed", "VASP did not start: Socket timed out")

@@ -1,12 +1,17 @@
+from pathlib import Path
+
 import pytest
 import standin
-from helpers import command, toy_campaign
+from ase.build import fcc111
+from helpers import command, toy_campaign, write_yaml
 from pymatgen.io.vasp import Incar, Kpoints, Poscar
 from pymatgen.io.vasp.sets import MPRelaxSet, MPStaticSet
 
 import perovflow
 from perovflow import InputError
+from perovflow.chemistry.formulas import parse_formula
 from perovflow.engines.choice import load_engine
+from perovflow.structures.build import cubic_supercell
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 LSCF = "La0.5Sr0.5Co0.5Fe0.5O3"
@@ -81,7 +86,8 @@ def test_magnetic_orders(tmp_path, formula, order, opposed):
     ("settings", "scale", "same_results"),
     [
         ({"incar": {"NCORE": 8, "NSW": 200}, "command": "srun vasp_std"}, "mp", True),
-        ({"incar": {"GGA": "Pe", "ENCUT": 520, "LDAUU": {"Fe": 5.3}}}, "mp", False),
+        ({"incar": {"GGA": "Pe", "ENCUT": 520, "LDAUU": {"Fe": 5.3}}}, "mp", True),
+        ({"incar": {"ALGO": "Normal", "AMIX": 0.1, "IBRION": 1}}, "mp", True),
         (
             {"incar": {"EDIFFG": -0.02, "ISMEAR": 1}, "kpoints": 200, "magnetic_order": "G"},
             "mp",
@@ -125,6 +131,10 @@ def test_the_gga_u_is_not_added_to_other_functionals(tmp_path, settings):
         ({"incar": {"LASPH": "maybe"}}, "TRUE"),
         ({"incar": {"SYSTEM": "x; ENCUT = 200"}}, "one plain value"),
         ({"potcar": {"Fe": "Co"}}, "name one for Fe"),
+        ({"kpoints": 4}, "write 4x4x4"),
+        ({"kpoints": "1 1 1"}, "too few"),
+        ({"incar": {"ISIF": 7}}, "move the ions"),
+        ({"command": "srun 'vasp_std"}, "No closing quotation"),
         ({"kpoints": [4, 4]}, "kpoints"),
     ],
 )
@@ -135,8 +145,6 @@ def test_bad_settings_name_their_cause(tmp_path, settings, cause):
 
 
 def test_inputs_from_the_command_line_use_potcars_where_there_are_some(tmp_path, vasp):
-    from helpers import write_yaml
-
     arguments = [
         "inputs",
         "SrTiO3",
@@ -171,3 +179,39 @@ def test_check_finds_what_is_missing_before_anything_is_queued(tmp_path, vasp):
     assert perovflow.check(toy_campaign(engine=vasp)).references == []
     own = perovflow.check(toy_campaign(engine=newer | {"potcar_release": "PBE_54"}))
     assert own.references == ["Ca", "Co", "Fe", "La", "Mn", "O", "Sr"]
+
+
+@pytest.mark.parametrize(
+    ("own", "settings", "largest"),
+    [
+        (1.5, {}, 1.5),
+        (0, {}, 3),
+        (1.5, {"incar": {"MAGMOM": {"Co": "high"}}}, 4),
+        (1.5, {"magnetic_order": "G"}, 3),
+    ],
+)
+def test_a_structures_own_moments_give_way_to_the_settings(tmp_path, own, settings, largest):
+    atoms = cubic_supercell(parse_formula("LaCoO3"), 4)
+    atoms.set_initial_magnetic_moments([own] * 20)
+    assert max(written(tmp_path, atoms, **settings)[0]["MAGMOM"]) == largest
+
+
+def test_a_metal_slab_is_not_taken_for_a_reference_molecule(tmp_path):
+    written(tmp_path, fcc111("Pt", (1, 1, 3), vacuum=6), kpoints="9x9x1")
+    assert Kpoints.from_file(tmp_path / "KPOINTS").kpts == [(9, 9, 1)]
+
+
+def test_a_campaign_file_gives_its_own_engine_cell_and_site(tmp_path, vasp):
+    (tmp_path / "here").symlink_to(Path(vasp["command"]).parent)
+    site = {
+        "vasp": {"potcar_dir": "here/potcars", "command": "here/vasp_std", "incar": {"NCORE": 4}}
+    }
+    write_yaml(tmp_path / "site.yaml", site)
+    file = write_yaml(
+        tmp_path / "c.yaml",
+        {"Host": "SrTiO3", "Engine": "VASP", "cell": {"atoms": 40}, "site": "site.yaml"},
+    )
+    folder = perovflow.inputs("SrTiO3", tmp_path / "in", file)
+    assert Incar.from_file(folder / "INCAR")["NCORE"] == 4 and (folder / "POTCAR").exists()
+    assert len(Poscar.from_file(folder / "POSCAR").structure) == 40
+    assert perovflow.check(file).campaign.engine.command == str(tmp_path / "here/vasp_std")

@@ -22,7 +22,7 @@ def formula_start(perovskite: Perovskite, units: int) -> Start:
 class Calculations:
     """Makes one campaign's records for one engine."""
 
-    def __init__(self, campaign: str, engine: Engine) -> None:
+    def __init__(self, campaign: str, engine: Engine, setup: str = "") -> None:
         self.engine = engine
         self.common: dict[str, Any] = {
             "campaign": campaign,
@@ -31,14 +31,14 @@ class Calculations:
             "scheme": engine.scheme,
             "scheme_id": engine.scheme.id,
             "scale": engine.scale,
-            "setup": engine.setup,
+            "setup": setup or engine.setup,
             "settings": engine.settings,
         }
 
     def _new(
         self, kind: Kind, formula: str, start: Start, recipe: object, **more: Any
     ) -> Calculation:
-        self.engine.admit(start)
+        start = self.engine.admit(start)
         # The recipe stands for the start, whose last digits differ from machine to machine.
         name = digest([self.common["setup"], kind, recipe])
         atoms, folder = len(start.geometry.symbols), run_folder(name)

@@ -13,7 +13,7 @@ from perovflow.campaign.energies import save_results
 from perovflow.engines.base import Engine
 from perovflow.errors import InputError
 from perovflow.execution.base import Ended, Executor
-from perovflow.records import Attempt, Calculation, Task, now
+from perovflow.records import Attempt, Calculation, Ending, Task, now
 from perovflow.stores.database import Database
 from perovflow.thermo.formation import usable_references
 from perovflow.thermo.references import shipped_energy
@@ -22,6 +22,7 @@ from perovflow.workflows.outcomes import outcomes
 log = logging.getLogger(__name__)
 
 MORE_TIME = 2  # the factor on an attempt's time, after one that ran out of it
+UNFINISHED: dict[str, Ending] = {"cut_short": "out_of_time", "not_started": "crashed"}
 
 
 def _time_factor(attempts: list[Attempt]) -> float:
@@ -57,10 +58,7 @@ def settled(
     fresh = sum(step.seconds for step in steps if Path(step.folder).name.startswith(f"{number}-"))
     ending, cause = ended.ending, ended.cause
     if complete:
-        ending, cause = (
-            "out_of_time" if steps[-1].state == "cut_short" else "finished",
-            steps[-1].cause,
-        )
+        ending, cause = UNFINISHED.get(steps[-1].state, "finished"), steps[-1].cause
     elif ending == "finished":
         ending, cause = "crashed", "it ended without leaving a result"
     cost = max(ended.core_hours, fresh / 3600)
@@ -80,9 +78,9 @@ def settled(
 class Dispatcher:
     """Use it only while holding `database.driving`."""
 
-    def __init__(self, database: Database, engine: Engine, executor: Executor) -> None:
+    def __init__(self, database: Database, engine: Engine, executor: Executor, setup: str) -> None:
         self.database, self.engine, self.executor = database, engine, executor
-        self.setup, self.new = engine.setup, Calculations(database.key, engine)
+        self.setup, self.new = setup, Calculations(database.key, engine, setup)
         self.references = database.find(kind="reference")
         self.running = {c.id: c for c in database.find(state="running")}
         if not executor.outlives_driver and any(
@@ -93,7 +91,6 @@ class Dispatcher:
                 "its site file, or `cancel` it first."
             )
         self.core_hours = database.core_hours()
-        database.save([c.updated(state="waiting") for c in database.find(state="cancelled")])
         self.add(
             self.waiting(limit=0)
         )  # a driver may have died before it recorded their references

@@ -9,10 +9,10 @@ from perovflow.campaign.location import Where
 from perovflow.campaign.picker import FIELDS, Picker
 from perovflow.campaign.plan import Plan, Source, make_plan
 from perovflow.campaign.progress import Progress
-from perovflow.campaign.results import best, ranking
+from perovflow.campaign.results import FAILURES, best, ranking
 from perovflow.errors import InputError, PerovflowError
 from perovflow.execution.choice import AnyExecutor
-from perovflow.records import Calculation, CampaignRecord
+from perovflow.records import Calculation
 from perovflow.settings import validated
 from perovflow.stores.database import ADDRESS_FILE, Database
 
@@ -39,7 +39,7 @@ class Driver:
             (row for row in ours if row["state"] not in OPEN), key=lambda row: row["ended"]
         )
         self.lately = deque(
-            (r["state"] == "failed" and not r["retried_at"] for r in over), FAILURES_IN_A_ROW
+            (r["state"] in FAILURES and not r["retried_at"] for r in over), FAILURES_IN_A_ROW
         )
         self.costs = deque(
             (r["core_hours"] for r in over if r["state"] == "done" and r["core_hours"]), 100
@@ -57,7 +57,7 @@ class Driver:
         for calculation in (c for c in calculations if c.setup == self.dispatcher.setup):
             self.unreported.append(calculation)
             if calculation.kind == "candidate":
-                self.lately.append(calculation.state == "failed" and not calculation.retried_at)
+                self.lately.append(calculation.state in FAILURES and not calculation.retried_at)
                 if calculation.state == "done" and calculation.core_hours:
                     self.costs.append(calculation.core_hours)
 
@@ -114,19 +114,19 @@ class Driver:
         self.dispatcher.advance()
         self._report()
 
-    def run(self, once: bool) -> None:
+    def run(self, once: bool, stops: int) -> None:
         dispatcher = self.dispatcher
         self.step()
         self.progress.begin(len(dispatcher.running))
         while dispatcher.running and not (once and dispatcher.executor.outlives_driver):
             dispatcher.executor.wait()
-            if self.database.campaign().stop:
+            if self.database.campaign().stops != stops:
                 log.warning("Stopped by `cancel`.")
                 return
             self.step(pick=not once)
         hopeless = self.lately and all(self.lately) and not self.picker.results
         if (self.broken or (hopeless and not once)) and not dispatcher.running:
-            last = self.database.find("-ended", 1, setup=dispatcher.setup, state="failed")[0]
+            last = self.database.find("-ended", 1, setup=dispatcher.setup, state=FAILURES)[0]
             raise PerovflowError(
                 f"Stopped, because the last {len(self.lately)} calculations all failed. The last "
                 f"cause: {last.cause}. Mend that, then use `retry` and `run`."
@@ -141,20 +141,20 @@ class Driver:
 
 def _begin(plan: Plan, database: Database) -> None:
     before, engine = database.campaign(), plan.campaign.engine
-    if before.setup and before.setup != engine.setup:
+    if before.setup and before.setup != plan.campaign.setup:
         log.warning(
-            "The engine's settings have changed. Earlier results are kept and guide the picks, "
+            "The engine or cell settings have changed. Earlier results stay and guide the picks, "
             "but are not ranked with the new ones, and the budget of calculations counts anew."
         )
-    record = CampaignRecord(
-        key=database.key,
-        directory=str(database.directory),
-        settings=plan.campaign.model_dump(mode="json"),
-        setup=engine.setup,
-        engine=engine.label,
-        candidates=plan.candidates,
-    )
-    database.save_campaign(record)
+    latest = {
+        "directory": str(database.directory),
+        "settings": plan.campaign.model_dump(mode="json"),
+        "setup": plan.campaign.setup,
+        "engine": engine.label,
+        "candidates": plan.candidates,
+    }
+    database.save_campaign(before.model_copy(update=latest))
+    database.save([c.updated(state="waiting") for c in database.find(state="cancelled")])
 
 
 def run(
@@ -179,10 +179,13 @@ def run(
     if not (plan.directory / ADDRESS_FILE).exists():
         plan.try_out()
     with Database.create(plan.directory, plan.campaign.store) as database:
+        stops = database.campaign().stops
         with database.driving(wait=not once) as mine:
-            if mine:
+            if mine and database.campaign().stops == stops:
                 log.info("%s\nFolder:     %s", plan, plan.directory)
-                with Dispatcher(database, engine, settings.open(database, engine)) as dispatcher:
+                with Dispatcher(
+                    database, engine, settings.open(database, engine), plan.campaign.setup
+                ) as dispatcher:
                     _begin(plan, database)
-                    Driver(plan, dispatcher).run(once)
+                    Driver(plan, dispatcher).run(once, stops)
         return ranking(database)

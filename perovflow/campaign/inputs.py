@@ -7,12 +7,10 @@ from typing import Any
 
 from perovflow.campaign.calculations import Calculations
 from perovflow.campaign.location import Where
+from perovflow.campaign.plan import engine_and_cell
 from perovflow.campaign.relax import read_given
-from perovflow.engines.choice import load_engine
 from perovflow.engines.vasp.engine import Vasp
 from perovflow.errors import InputError
-from perovflow.settings import validated
-from perovflow.structures.supercell import Cell
 
 log = logging.getLogger(__name__)
 
@@ -20,7 +18,7 @@ log = logging.getLogger(__name__)
 def inputs(
     structure: Any,
     directory: Where,
-    engine: str | Mapping[str, Any] = "vasp",
+    engine: Where | Mapping[str, Any] = "vasp",
     atoms: int | None = None,
 ) -> Path:
     """The relaxation's inputs for a formula or structure, and the static run's in static/.
@@ -28,11 +26,11 @@ def inputs(
     In a campaign the POSCAR would be pre-relaxed first, and the static run would take the
     relaxation's cell and moments.
     """
-    chosen, folder = load_engine(engine), Path(directory).expanduser()
+    (chosen, cell), folder = engine_and_cell(engine, atoms), Path(directory).expanduser()
     if not isinstance(chosen, Vasp):
         raise InputError(f"Inputs are VASP's, and this engine is {chosen.label}.")
     given = read_given(structure)
-    start = Calculations("", chosen).of_given(given, validated(Cell, {"atoms": atoms})).start
+    start = Calculations("", chosen).of_given(given, cell).start
     assert start is not None
     if unknown := chosen.unknown_potcars(start.geometry.counts):
         raise InputError(" ".join(unknown))

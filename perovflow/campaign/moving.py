@@ -1,5 +1,6 @@
 """Copies a campaign from one store to another."""
 
+import secrets
 from collections.abc import Mapping
 from typing import Any
 
@@ -45,9 +46,10 @@ def copy(directory: Where, store: Where | Mapping[str, Any]) -> dict[str, int]:
             )
         if profile == source.address.store:
             raise InputError("The campaign is in that store already.")
-        source.campaign()  # refuses a newer format
+        mark = {"copy_id": secrets.token_hex(4)}
+        record = source.campaign().model_copy(update=mark)
         with Database(
-            source.directory, source.address.model_copy(update={"store": profile})
+            source.directory, source.address.model_copy(update={"store": profile, **mark})
         ) as target:
             keys = [row["key"] for row in source.rows(["key"])]
             jobs = source.store("jobs").query({"metadata.campaign": source.key}, ["uuid"])
@@ -56,7 +58,7 @@ def copy(directory: Where, store: Where | Mapping[str, Any]) -> dict[str, int]:
                 "calculations": _copy(source, target, "calculations", "key", keys),
                 "jobs": _copy(source, target, "jobs", "uuid", uuids),
                 "data": _copy(source, target, "data", "job_uuid", uuids),
-                "campaigns": _copy(source, target, "campaigns", "key", [source.key]),
             }
+            target.save_campaign(record)
             target.write_address()
     return counts

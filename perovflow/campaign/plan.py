@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from os import PathLike
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -10,8 +11,11 @@ from perovflow.campaign.location import Where, campaign_file, campaign_folder
 from perovflow.campaign.schema import Campaign
 from perovflow.campaign.site import Site
 from perovflow.chemistry.space import Screened
+from perovflow.engines.base import Engine
+from perovflow.engines.choice import AnyEngine, load_engine
 from perovflow.errors import InputError
 from perovflow.settings import Settings, validated
+from perovflow.structures.supercell import Cell
 from perovflow.thermo.references import shipped_energy
 from perovflow.yamlfile import read_yaml
 
@@ -101,6 +105,18 @@ def load_campaign(source: Source, site: Source | None = None) -> Campaign:
     if campaign.executor.type == "fireworks" and campaign.store.type != "mongodb":
         raise InputError("The fireworks executor needs a store of type mongodb.")
     return campaign
+
+
+def engine_and_cell(engine: Source, atoms: int | None = None) -> tuple[Engine, Cell]:
+    """From an engine's name or settings, a file of them, or a campaign's file with its site."""
+    cell = validated(Cell, {"atoms": atoms})
+    if not (isinstance(engine, str | PathLike) and str(engine).lower().endswith((".yaml", ".yml"))):
+        return load_engine(engine), cell
+    settings = read_yaml(file := campaign_file(engine))
+    if "host" not in (str(key).strip().lower() for key in settings):
+        return validated(AnyEngine, settings, file), cell
+    campaign = load_campaign(file)
+    return campaign.engine, cell if atoms else campaign.cell
 
 
 def make_plan(source: Source, directory: Where | None = None, site: Source | None = None) -> Plan:

@@ -13,11 +13,12 @@ from ase import Atoms
 from perovflow.campaign.calculations import Calculations
 from perovflow.campaign.dispatch import Dispatcher
 from perovflow.campaign.location import Where
+from perovflow.campaign.plan import engine_and_cell
 from perovflow.campaign.progress import Progress
+from perovflow.campaign.results import FAILURES
 from perovflow.chemistry.composition import Perovskite
 from perovflow.chemistry.formulas import parse_formula
 from perovflow.engines.base import Engine
-from perovflow.engines.choice import load_engine
 from perovflow.errors import InputError
 from perovflow.execution.inline import InlineExecutor
 from perovflow.execution.local import Local
@@ -26,7 +27,6 @@ from perovflow.settings import validated
 from perovflow.stores.database import ADDRESS_FILE, Database
 from perovflow.stores.profiles import SQLiteProfile
 from perovflow.structures.files import checked, from_pymatgen, read_structure
-from perovflow.structures.supercell import Cell
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -82,10 +82,18 @@ def _compute(database: Database, engine: Engine, wanted: list[Calculation], loca
     inline = quick and engine.origin == "potential"
     executor = InlineExecutor(database) if inline else local.open(database, engine)
     progress = Progress(len({c.id for c in wanted}))
-    with Dispatcher(database, engine, executor) as dispatcher:
-        before = database.get([c.id for c in wanted])
-        database.save([c.reopened() for c in before if c.state in ("failed", "unconverged")])
+    with Dispatcher(database, engine, executor, engine.setup) as dispatcher:
+        dispatcher.collect()
         dispatcher.add(wanted)
+        # What an earlier call left unfinished runs only if it is asked for again.
+        ids, elements = (
+            {c.id for c in wanted},
+            {e for c in wanted if c.start for e in c.start.geometry.counts},
+        )
+        for c in database.find(setup=engine.setup, state=["waiting", "cancelled", *FAILURES]):
+            needed = c.id in ids or (c.kind == "reference" and c.formula in elements)
+            if needed != (c.state == "waiting"):
+                database.save([c.reopened() if needed else c.updated(state="cancelled")])
         progress.timing = True
         dispatcher.submit()
         while dispatcher.running:
@@ -97,7 +105,7 @@ def _compute(database: Database, engine: Engine, wanted: list[Calculation], loca
 
 def relax(
     structures: "Given | Iterable[Given]",
-    engine: str | Mapping[str, Any] = "potential",
+    engine: Where | Mapping[str, Any] = "potential",
     atoms: int | None = None,
     workers: int | None = None,
     directory: Where | None = None,
@@ -114,7 +122,7 @@ def relax(
     given: list[Any] = [structures] if single else list(structures)  # type: ignore[arg-type]
     if not given:
         raise InputError("There is nothing to relax.")
-    chosen, cell = load_engine(engine), validated(Cell, {"atoms": atoms})
+    chosen, cell = engine_and_cell(engine, atoms)
     local, read = validated(Local, {"workers": workers}), [read_given(each) for each in given]
     elements = {e for r in read for e in (r.elements if isinstance(r, Perovskite) else r.symbols)}
     if problems := chosen.problems(elements) + local.problems(chosen):

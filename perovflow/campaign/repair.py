@@ -37,7 +37,7 @@ def cancel(directory: Where) -> int:
         record = database.campaign()
         if not record.settings:
             return 0
-        database.save_campaign(record.model_copy(update={"stop": True}))
+        database.save_campaign(record.model_copy(update={"stops": record.stops + 1}))
         campaign = load_campaign(record.settings)
         with database.driving(wait=True):
             running = database.find(state="running")

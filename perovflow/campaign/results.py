@@ -67,6 +67,7 @@ class Status:
     """`states` counts the candidates of the present engine settings; `others` counts the rest."""
 
     driver_running: bool
+    queue_refusal: str
     engine: str
     candidates: int
     budget: dict[str, float | None]
@@ -91,6 +92,7 @@ def status(directory: Where) -> Status:
         failed = database.find(limit=10, setup=campaign.setup, state=[*FAILURES, "not_perovskite"])
         return Status(
             driver_running=database.has_driver(),
+            queue_refusal=campaign.refusal,
             engine=campaign.engine,
             candidates=campaign.candidates,
             budget=campaign.settings.get("budget", {}),

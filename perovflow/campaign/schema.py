@@ -13,6 +13,7 @@ from perovflow.engines.potential import Potential
 from perovflow.errors import InputError
 from perovflow.execution.choice import AnyExecutor
 from perovflow.execution.local import Local
+from perovflow.records import digest
 from perovflow.settings import NamedPath, Settings
 from perovflow.stores.profiles import Profile, SQLiteProfile
 from perovflow.structures.supercell import Cell
@@ -68,6 +69,12 @@ class Campaign(Settings):
     def _any_spelling(cls, given: object) -> object:
         name = "_".join(str(given).lower().replace("-", " ").split())
         return "formation_energy" if name == "e_form" else name
+
+    @property
+    def setup(self) -> str:
+        """Names the results that are ranked together. A cell too small to tilt lies higher."""
+        cramped = self.cell.atoms and self.cell.atoms % 20
+        return digest([self.engine.setup, self.cell.atoms]) if cramped else self.engine.setup
 
     @cached_property
     def space(self) -> Space:

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from ruamel.yaml import YAML
 
 from perovflow.campaign.location import CAMPAIGN_FILE, Where
-from perovflow.campaign.plan import load_campaign
+from perovflow.campaign.plan import engine_and_cell, load_campaign
 from perovflow.errors import InputError
 
 
@@ -43,11 +43,13 @@ def init(
     host: str,
     dope: Mapping[str, Sequence[str] | str] | None = None,
     budget: int = 30,
-    engine: str = "potential",
+    engine: Where | Mapping[str, Any] = "potential",
 ) -> Path:
     """Writes `directory`/campaign.yaml, for example with dope={"A": ["Sr", "Ba"], "B": ["Co"]}."""
     sites = {site: {"dopants": dopants} for site, dopants in (dope or {}).items()}
-    campaign = load_campaign({"host": host, "sites": sites, "budget": budget, "engine": engine})
+    campaign = load_campaign(
+        {"host": host, "sites": sites, "budget": budget, "engine": engine_and_cell(engine)[0]}
+    )
     campaign.space.screen(campaign.screens)
     file = Path(directory).expanduser() / CAMPAIGN_FILE
     if file.exists():

@@ -5,7 +5,7 @@ import os
 import signal
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
@@ -31,22 +31,12 @@ Output = Annotated[
 ]
 Workers = Annotated[int | None, Option(help="Calculations at once.")]
 EngineName = Annotated[
-    str, Option("--engine", help="An engine's name, or a YAML file with its settings.")
+    str,
+    Option("--engine", help="An engine's name, a YAML file of its settings, or a campaign file."),
 ]
 Site = Annotated[Path | None, Option(help="A site file: store, executor and VASP set-up.")]
 Atoms = Annotated[int | None, Option(help="Atoms in the cell built for a formula.")]
 AsJson = Annotated[bool, Option("--json", help="As JSON.")]
-
-
-def _engine(given: str) -> Any:
-    """The `engine` of a campaign file, a file of engine settings alone, or a name."""
-    if not given.lower().endswith((".yaml", ".yml")):
-        return given
-    from perovflow.yamlfile import read_yaml
-
-    settings = read_yaml(Path(given))
-    is_campaign = "host" in settings or "engine" in settings
-    return settings.get("engine") if is_campaign else settings
 
 
 def _version(asked: bool) -> None:
@@ -84,7 +74,7 @@ def init(
             )
         site = site.strip().upper()
         sites[site] = f"{sites.get(site, '')},{dopants}"
-    print(f"Wrote {perovflow.init(directory, host, sites, budget, _engine(engine))}")
+    print(f"Wrote {perovflow.init(directory, host, sites, budget, engine)}")
 
 
 @app.command()
@@ -167,7 +157,7 @@ def relax(
     """Relax formulas or structure files. Exits with 1 if any has no result."""
     if output:
         check_destination(output)
-    table = perovflow.relax(structures, _engine(engine), atoms, workers, directory)
+    table = perovflow.relax(structures, engine, atoms, workers, directory)
     emit(table.drop(columns="structure"), output)
     if table["state"].isin(["failed", "unconverged"]).any():
         raise typer.Exit(1)
@@ -201,7 +191,7 @@ def inputs(
     atoms: Atoms = None,
 ) -> None:
     """Write the VASP inputs of a calculation. Runs nothing."""
-    print(f"Wrote {perovflow.inputs(structure, directory, _engine(engine), atoms)}")
+    print(f"Wrote {perovflow.inputs(structure, directory, engine, atoms)}")
 
 
 @app.command()

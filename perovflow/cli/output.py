@@ -39,6 +39,7 @@ def print_status(status: "Status") -> None:
     )
     lines = {
         "Driver": "running" if status.driver_running else "not running",
+        "Refused": status.queue_refusal,
         "Engine": status.engine,
         "Budget": budget and f"{budget}, among {status.candidates:,} compositions",
         "Candidates": _counts(status.states) or "none yet",

@@ -69,8 +69,9 @@ class Engine(Settings):
         """The executables that must be found where the calculations run."""
         return []
 
-    def admit(self, start: Start) -> None:
-        """Raises InputError for a cell that these settings cannot be applied to."""
+    def admit(self, start: Start) -> Start:
+        """The start as this engine takes it. Raises InputError if its settings cannot apply."""
+        return start
 
     def prepare(self) -> None:
         """Does the slow imports, which a fresh worker can do before its first task."""

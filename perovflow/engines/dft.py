@@ -83,7 +83,7 @@ class Dft(Engine):
 
     def steps(self, start: Start) -> list[str]:
         # An element's start is a DFT result already.
-        return ["prerelax"] * bool(self.prerelax and not start.is_element) + self.dft_steps(start)
+        return ["prerelax"] * bool(self.prerelax and not start.reference) + self.dft_steps(start)
 
     def with_moments(self, start: Start) -> Start:
         """Moments that the cell has, from its file or from the step before, are kept."""
@@ -94,8 +94,13 @@ class Dft(Engine):
         )
         return start.moved_to(start.geometry.model_copy(update={"moments": moments.tolist()}))
 
-    def admit(self, start: Start) -> None:
+    def admit(self, start: Start) -> Start:
+        """A cell's own moments give way to settings that choose some. All zero, they are none."""
+        chosen = (self.chosen_moments or self.magnetic_order != "FM") and not start.reference
+        if chosen or not any(abs(moment) > 0.05 for moment in start.geometry.moments or ()):
+            start = start.moved_to(start.geometry.model_copy(update={"moments": None}))
         self.with_moments(start)
+        return start
 
     def run(self, step: Step) -> Outcome:
         start = self.with_moments(step.start)

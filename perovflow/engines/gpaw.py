@@ -29,7 +29,7 @@ def _may_be_magnetic(start: Start) -> bool:
     counts = start.geometry.counts
     if set(counts) - {*CLOSED_SHELL.split(), *EARLY}:
         return True
-    if start.is_element:
+    if len(counts) == 1:
         return "O" in counts
     valences = LOWEST_VALENCE | EARLY | {"O": -2}
     return sum(count * valences.get(symbol, np.nan) for symbol, count in counts.items()) != 0
@@ -99,8 +99,8 @@ class Gpaw(Dft):
 
         start = step.start
         reciprocal = 2 * np.pi * np.linalg.norm(start.geometry.atoms().cell.reciprocal(), axis=1)
-        molecule = start.is_element and start.fixed_cell
-        density = 0 if molecule else self.kpoint_density * (1 + start.is_element)
+        molecule = start.reference and start.fixed_cell
+        density = 0 if molecule else self.kpoint_density * (1 + start.reference)
         # The closing 0 leaves the projectors unnormalised, which is VASP's meaning of U.
         hubbard = {
             e: f":{'spdf'[orbital(e)]},{u},0"
@@ -116,13 +116,13 @@ class Gpaw(Dft):
             },
             occupations={"name": "fermi-dirac", "width": 0.01 if molecule else 0.05},
             # GPAW's default gives Ca, Sr and Ba metal no empty band, and so a wrong energy.
-            nbands=-(6 + len(start.geometry.symbols) * (1 + start.is_element) // 2),
+            nbands=-(6 + len(start.geometry.symbols) * (1 + start.reference) // 2),
             # Nickel metal with U never meets GPAW's tighter defaults.
             convergence={"eigenstates": 1e-6, "density": 2e-5},
             setups=hubbard or "paw",
             spinpol=magnetic,
             # Anything but an element must be free to leave the symmetry it starts with.
-            symmetry={"point_group": start.is_element and not molecule, "tolerance": 1e-5},
+            symmetry={"point_group": start.reference and not molecule, "tolerance": 1e-5},
             txt=str(step.folder / "gpaw.txt"),
         )
 

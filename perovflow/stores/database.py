@@ -50,6 +50,7 @@ class Address(Record):
     format: int = FORMAT_VERSION
     campaign: str
     store: Profile
+    copy_id: str = ""
 
 
 def write_whole(path: Path, text: str) -> None:
@@ -154,6 +155,8 @@ class Database:
                 f"{self.directory} is a copy of {home}, and both use one store. "
                 "Run the original, or delete it."
             )
+        for name in self.stores:
+            self.store(name)  # once connected, a store waits for a server that goes away
         require_locks(self.directory / DRIVER_LOCK)
         lock = FileLock(self.directory / DRIVER_LOCK)
         with suppress(Timeout):
@@ -179,7 +182,13 @@ class Database:
                 f"The store of {self.directory} does not hold its campaign. Restore the store, "
                 f"or delete {ADDRESS_FILE} there to start again."
             )
-        return CampaignRecord.model_validate(_readable(doc, self.directory))
+        record = CampaignRecord.model_validate(_readable(doc, self.directory))
+        if not key and record.copy_id != self.address.copy_id:
+            raise StoreError(
+                f"This store holds an outdated copy of the campaign in {self.directory}. Name "
+                f"the store that it was copied to, as in its {ADDRESS_FILE}."
+            )
+        return record
 
     def save_campaign(self, record: CampaignRecord) -> None:
         self.store("campaigns").update(record.model_dump(mode="json"))

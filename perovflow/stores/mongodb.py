@@ -118,7 +118,10 @@ class MongoCollection(_Patient, MongoStore):  # type: ignore[misc]
     def total(self, field: str, criteria: dict[str, Any]) -> float:
         """The sum of a field over the matching documents."""
         stages = [{"$match": criteria}, {"$group": {"_id": None, "sum": {"$sum": f"${field}"}}}]
-        groups = _patiently(self.profile.address, lambda: list(self._collection.aggregate(stages)))
+        hint = next(({"hint": "+".join(index)} for index in self.indexes if field in index), {})
+        groups = _patiently(
+            self.profile.address, lambda: list(self._collection.aggregate(stages, **hint))
+        )
         return float(groups[0]["sum"]) if groups else 0.0
 
 

@@ -91,7 +91,7 @@ class MongoProfile(Settings):
     def password(self) -> str | None:
         if self.password_file:
             if not self.password_file.is_file():
-                raise StoreError(f"There is no password file {self.password_file}.")
+                raise StoreError("The file that store.password_file names does not exist.")
             if self.password_file.stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO):
                 raise StoreError(f"Others can read {self.password_file}. Run chmod 600 on it.")
             return self.password_file.read_text(encoding="utf-8-sig").strip("\r\n")

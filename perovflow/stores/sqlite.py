@@ -92,6 +92,9 @@ class SQLiteStore(Store):
             raise StoreError(f"{self.name} is not connected.")
         return self._connection
 
+    def _index_name(self, fields: Sequence[str]) -> str:
+        return ".".join([self.collection_name, *fields])
+
     def _run(self, statement: str, values: Sequence[object] = ()) -> list[Any]:
         """Reads every row at once: an open cursor would keep writers out."""
         try:
@@ -122,7 +125,7 @@ class SQLiteStore(Store):
         self._run("PRAGMA synchronous = FULL")
         wanted = {self.collection_name: f"TABLE IF NOT EXISTS {self._table} (doc TEXT NOT NULL)"}
         for index in ([self.key], *self.indexes):
-            name, columns = ".".join([self.collection_name, *index]), ", ".join(map(_value, index))
+            name, columns = self._index_name(index), ", ".join(map(_value, index))
             wanted[name] = f'INDEX IF NOT EXISTS "{name}" ON {self._table} ({columns})'
         if set(wanted) - {name for (name,) in self._run("SELECT name FROM sqlite_master")}:
             with self._writing():
@@ -161,14 +164,21 @@ class SQLiteStore(Store):
         return [row for row, doc in found if filter_applies(rest, json_util.loads(doc))]
 
     def count(self, criteria: Document | None = None) -> int:
-        return len(self._rows(criteria))
+        where, values, rest = self._where(criteria)
+        return (
+            len(self._rows(criteria))
+            if rest
+            else int(self._run(f"SELECT count(*) {where}", values)[0][0])
+        )
 
     def total(self, field: str, criteria: Document) -> float:
         """The sum of a field over the matching documents."""
         where, values, rest = self._where(criteria)
-        if rest or field not in self._indexed:
+        index = next((index for index in self.indexes if field in index), None)
+        if rest or not index:
             return float(sum(doc.get(field) or 0 for doc in self.query(criteria, [field])))
-        # Not SQL's sum: before 3.41 an aggregate parses every document instead of using the index.
+        # Left to itself, or with SQL's own sum, SQLite parses every document instead.
+        where = where.replace(" WHERE ", f' INDEXED BY "{self._index_name(index)}" WHERE ', 1)
         return float(
             sum(value or 0 for (value,) in self._run(f"SELECT {_value(field)} {where}", values))
         )

@@ -40,7 +40,7 @@ def reference_start(symbol: str) -> Start:
         pair = Atoms(
             [symbol] * 2, [(4, 4, 4), (4, 4, 4 + bond)], cell=(10, 10.5, 11), magmoms=[moment] * 2
         )
-        return Start(geometry=Geometry.of(pair), fixed_cell=True)
+        return Start(geometry=Geometry.of(pair), fixed_cell=True, reference=True)
     if entry := _polymorphs().get(symbol):
         from ase.spacegroup.symmetrize import refine_symmetry
 
@@ -64,4 +64,4 @@ def reference_start(symbol: str) -> Start:
         atoms = dcdft[symbol] if dcdft.has(symbol) else bulk(symbol)
     else:
         raise SchemeError(f"There is no reference structure for {symbol}.")
-    return Start(geometry=Geometry.of(atoms))
+    return Start(geometry=Geometry.of(atoms), reference=True)

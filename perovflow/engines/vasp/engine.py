@@ -6,21 +6,24 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import BeforeValidator, Field, PositiveInt
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, ValidationInfo
 
 from perovflow.engines.base import Step
 from perovflow.engines.dft import MP_U, Dft, basis_text, by_element, orbital
-from perovflow.engines.vasp.overrides import MACHINE, checked_tags, unusual
+from perovflow.engines.vasp.overrides import PRECISION, checked_tags, unusual
 from perovflow.engines.vasp.scheme import (
     MP_SCHEME,
+    ONE_KPOINT,
     is_on,
     mp_potcars,
+    needs_kpoints,
     released_label,
     scheme_of,
     takes_mp_u,
 )
+from perovflow.errors import InputError
 from perovflow.records import Outcome, Scale, Scheme, Start
-from perovflow.settings import NamedPath
+from perovflow.settings import NamedPath, beside_source
 
 FUNCTIONALS: dict[str, dict[str, Any]] = {
     "pbe": {},
@@ -40,7 +43,26 @@ def _mesh(given: Any) -> Any:
     parts = (
         given.lower().replace("x", " ").replace(",", " ").split() if isinstance(given, str) else []
     )
+    if str(given).strip().isdigit() and int(given) < 20:
+        raise InputError(
+            f"{given} is too low for a density. For a mesh write {given}x{given}x{given}."
+        )
     return parts if len(parts) > 1 else given
+
+
+def _findable(command: str, info: ValidationInfo) -> str:
+    """It runs in a calculation's folder, where a path relative to the user's file leads nowhere."""
+    try:
+        words = shlex.split(command)
+    except ValueError as error:
+        raise InputError(f"{error}.") from None
+    paths = {w: beside_source(Path(w), info) for w in words if "/" in w and w[0] not in "/$-"}
+    for word, path in paths.items():
+        command = command.replace(word, shlex.quote(str(path))) if path.exists() else command
+    return command
+
+
+Command = Annotated[str, Field(min_length=1), AfterValidator(_findable)]
 
 
 class Vasp(Dft):
@@ -76,8 +98,12 @@ class Vasp(Dft):
     potcar_dir: NamedPath | None = Field(
         None, description="By default pymatgen's PMG_VASP_PSP_DIR."
     )
-    command: str | None = Field(None, description="Starts VASP. By default atomate2's VASP_CMD.")
-    gamma_command: str | None = Field(None, description="For Γ-only runs, if another is quicker.")
+    command: Command | None = Field(
+        None, description="Starts VASP. By default atomate2's VASP_CMD."
+    )
+    gamma_command: Command | None = Field(
+        None, description="For Γ-only runs, if another is quicker."
+    )
 
     @property
     def tags(self) -> dict[str, Any]:
@@ -89,19 +115,15 @@ class Vasp(Dft):
         plain = scheme_of(MP_SCHEME.settings | self.tags)
         return plain.model_copy(update={"settings": plain.settings | unusual(self.tags)})
 
+    def _other_u(self) -> dict[str, str]:
+        """Where U is not the Materials Project's."""
+        named = {*MP_U, *self.incar.get("LDAUU", ()), *self.incar.get("LDAUJ", ())}
+        return {e: u for e in named if (u := self.hubbard(e)) != basis_text("", MP_U.get(e, 0), 2)}
+
     @property
     def scale(self) -> Scale:
-        changed = {
-            *self.potcar,
-            *MP_U,
-            *(e for t in ("LDAUU", "LDAUJ") for e in self.incar.get(t, ())),
-        }
-        same = all(
-            self.potcar_of(e) == mp_potcars().get(e)
-            and self.hubbard(e) == basis_text("", MP_U.get(e, 0), 2)
-            for e in changed
-        )
-        return "mp" if same and self.potcar_release == "PBE" and self.scheme == MP_SCHEME else "own"
+        same = self.potcar_release == "PBE" and self.potcar.items() <= mp_potcars().items()
+        return "mp" if same and self.scheme == MP_SCHEME and not self._other_u() else "own"
 
     @property
     def label(self) -> str:
@@ -112,10 +134,18 @@ class Vasp(Dft):
         return dict(self.incar.get("MAGMOM", {}))
 
     def result_settings(self) -> dict[str, Any]:
-        kept = {
-            tag: value for tag, value in self.incar.items() if tag not in MACHINE | {"NSW", "NELM"}
-        }
-        return super().result_settings() | {"incar": kept}
+        """The tags that the scheme holds are left to it, so that restating one changes nothing."""
+        kept = {tag: value for tag, value in self.incar.items() if tag in PRECISION | {"MAGMOM"}}
+        return super().result_settings() | {"incar": kept | self._other_u()}
+
+    def admit(self, start: Start) -> Start:
+        if (
+            self.kpoints == (1, 1, 1)
+            and not start.reference
+            and needs_kpoints(start.geometry.atoms())
+        ):
+            raise InputError(f"engine.kpoints: {ONE_KPOINT}.")
+        return super().admit(start)
 
     def potcar_of(self, symbol: str) -> str:
         return self.potcar.get(symbol) or mp_potcars().get(symbol, symbol)

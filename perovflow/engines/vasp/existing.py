@@ -11,7 +11,8 @@ from perovflow.chemistry.composition import Perovskite, reduced_formula
 from perovflow.chemistry.elements import LOWEST_VALENCE
 from perovflow.engines.dft import MP_U
 from perovflow.engines.vasp.outputs import OUTPUT, Run, last_outputs, read_run
-from perovflow.engines.vasp.scheme import MP_SCHEME, mp_basis
+from perovflow.engines.vasp.scheme import MP_SCHEME, ONE_KPOINT, mp_basis, needs_kpoints
+from perovflow.errors import SchemeError
 from perovflow.records import Calculation, Geometry, Scheme, digest, now
 from perovflow.structures.files import has_vacuum
 from perovflow.structures.topology import Octahedra
@@ -20,7 +21,7 @@ from perovflow.thermo.references import GASES, reference_start
 # Signs of a VASP run, which is then listed even if it has no output to read.
 TRACES = re.compile(r"(INCAR|CONTCAR|OSZICAR|LOCPOT|CHGCAR|OUTCAR|vasprun|vasp\.)", re.I)
 RELAXED = 0.15  # eV/Å
-ONE_KPOINT_FROM = 400  # Å³
+UNSTRAINED = 1.0  # GPa
 MAGNETIC_ELEMENTS = {"O", "Fe", "Co", "Ni", "Gd", "Eu"}
 UNKNOWN = Scheme(program="vasp", method="unknown")
 
@@ -55,20 +56,22 @@ def _unusable(run: Run, geometry: Geometry) -> str:
     """Why a converged run still cannot be set against the elements."""
     if run.charge:
         return f"the cell has charge {run.charge:+g}"
-    atoms = geometry.atoms()
-    if run.kpoints == 1 and atoms.get_volume() < ONE_KPOINT_FROM and not has_vacuum(atoms):
-        return "one k-point is too few for so small a cell"
-    return ""
+    return ONE_KPOINT if run.kpoints == 1 and needs_kpoints(geometry.atoms()) else ""
 
 
 def _is_reference(run: Run, geometry: Geometry) -> bool:
     """A relaxed bulk element or its molecule; not a slab, an atom, or O2 without spin."""
     symbol, atoms = geometry.symbols[0], geometry.atoms()
-    if len(geometry.counts) > 1 or (symbol in MAGNETIC_ELEMENTS and not run.spin_polarised):
+    if len(geometry.counts) > 1 or (symbol in MAGNETIC_ELEMENTS and abs(run.moment or 0) < 0.3):
         return False
     if symbol in GASES:
         return len(atoms) == 2 and atoms.get_distance(0, 1, mic=True) < 1.15 * GASES[symbol][0]
-    ground = reference_start(symbol).geometry.atoms()
+    if run.stress is None or run.stress > UNSTRAINED:
+        return False
+    try:
+        ground = reference_start(symbol).geometry.atoms()
+    except SchemeError:
+        ground = atoms
     ratio = (atoms.get_volume() / len(atoms)) / (ground.get_volume() / len(ground))
     return bool(0.75 < ratio < 1.25) and not has_vacuum(atoms)
 
@@ -101,7 +104,7 @@ def imported(folder: Path) -> Calculation:
     )
     unusable = _unusable(run, geometry) if geometry and done else ""
     sound = geometry if done and not unusable and (outcome.max_force or 0) < RELAXED else None
-    perovskite = sound and _perovskite(sound)
+    perovskite = _perovskite(sound) if sound and (run.stress or 0) < 3 * UNSTRAINED else None
     hubbard = "+U" * any("U=" in text for text in outcome.basis.values())
     return Calculation(
         campaign="",

@@ -54,7 +54,7 @@ def vasp_maker(engine: Vasp, start: Start, step: str) -> Any:
     own = {tag: value for tag, value in engine.tags.items() if tag not in PER_ELEMENT}
     tags = CONVERGENCE | ({} if static else RELAXATION_SMEARING) | own | _hubbard(engine, symbols)
     mesh: Any = engine.kpoints
-    if start.is_element:
+    if start.reference:
         # What suits an oxide's cell need not suit its elements, which later campaigns reuse.
         for tag in ("KSPACING", "NBANDS", "ISPIN", "ISIF", "ISMEAR", "SIGMA", "KPAR"):
             tags.pop(tag, None)

@@ -82,6 +82,12 @@ class OutcarText:
         return float(found[1]) if found else None
 
     @property
+    def stress(self) -> float | None:
+        """The largest component, in GPa."""
+        found = re.findall(NUMBER, self._after_last("  in kB", 200).partition("\n")[0])
+        return max(abs(float(part)) for part in found) / 10 if found else None
+
+    @property
     def electronic_steps(self) -> int:
         return int(re.findall(r"\( *(\d+)\)", self._after_last("- Iteration", 40))[0])
 

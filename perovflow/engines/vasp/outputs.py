@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 from ase import Atoms
+from ase.units import GPa
 from monty.io import zopen
 from monty.os.path import zpath
 
@@ -30,6 +31,8 @@ class Run:
     scheme: Scheme | None = None
     charge: float = 0
     spin_polarised: bool = False
+    moment: float | None = None  # per atom
+    stress: float | None = None
     kpoints: int = 0
     complete: bool = False
 
@@ -43,12 +46,14 @@ class Facts:
     atoms: Atoms
     energy: float | None
     max_force: float | None
+    stress: float | None  # the largest component, in GPa
     ionic_steps: int
     electronic_converged: bool
     ionic_converged: bool
     charge: float
     kpoints: int
     version: str
+    moment: float | None = None  # per atom
     details: dict[str, Any] = field(default_factory=dict)
 
 
@@ -64,6 +69,16 @@ def last_outputs(folder: Path) -> tuple[dict[str, Path], str]:
     ]
     last = max((suffix for _, suffix, _ in found), key=stage, default="")
     return {kind: file for kind, suffix, file in found if suffix == last}, last
+
+
+def _moment(file: Path) -> float | None:
+    """Per atom, from the occupations. Only an element's is needed, to judge it as a reference."""
+    from pymatgen.io.vasp.outputs import Vasprun
+
+    run = Vasprun(file, parse_dos=False, parse_potcar_file=False)
+    weights, spins = run.actual_kpoints_weights, getattr(run, "eigenvalues", None) or {}
+    total = sum(int(spin) * levels[..., 1].sum(axis=1) @ weights for spin, levels in spins.items())
+    return float(total) / len(run.final_structure) if len(spins) == 2 else None
 
 
 def _from_vasprun(file: Path, outcar: OutcarText | None) -> Facts:
@@ -90,7 +105,11 @@ def _from_vasprun(file: Path, outcar: OutcarText | None) -> Facts:
         if limit < 0
         else len(steps) > 1 and abs(energies[-1] - energies[-2]) > limit > 0
     )
-    met = (force <= -limit) if limit < 0 else False
+    # Symmetry may leave no force on any atom of a cell that is far from its volume.
+    stress = float(np.abs(steps[-1]["stress"]).max()) / 10 if "stress" in steps[-1] else None
+    virial = (stress or 0) * GPa * run.final_structure.volume / len(run.final_structure)
+    missed = missed or (tags.get("ISIF") == 3 and 0 > limit > -virial / 2)
+    met = force <= -limit and limit < 0 and tags.get("ISIF", 2) <= 2
     with zopen(file, "rt", encoding="latin-1") as opened:
         head = str(opened.read(2**22)).partition("</atominfo>")[0].partition('"atomtypes"')[2]
     types = re.findall(r"<rc> *<c> *(\d+) *</c> *<c>[^<]*</c> *<c>[^<]*</c> *<c>([^<]*)</c>", head)
@@ -101,6 +120,8 @@ def _from_vasprun(file: Path, outcar: OutcarText | None) -> Facts:
         atoms=from_pymatgen(run.final_structure),
         energy=float(run.final_energy),
         max_force=force if math.isfinite(force) else None,
+        stress=stress,
+        moment=_moment(file) if len(run.final_structure.composition) == 1 else None,
         ionic_steps=len(steps),
         electronic_converged=run.converged_electronic,
         ionic_converged=met
@@ -136,6 +157,7 @@ def _from_outcar(outcar: OutcarText, incar: Path) -> Facts:
         atoms=Atoms(outcar.symbols, positions, cell=cell, pbc=True),
         energy=outcar.energy,
         max_force=float(np.linalg.norm(forces, axis=1).max()),
+        stress=outcar.stress,
         ionic_steps=outcar.ionic_steps,
         electronic_converged=outcar.electronic_steps < int(tags["NELM"]),
         ionic_converged=outcar.relaxed,
@@ -209,33 +231,11 @@ def corrections(folder: Path) -> list[str]:
         return []  # they explain a result, and cannot change it
 
 
-def read_run(folder: Path, step: str) -> Run:
-    def refused(state: Verdict, cause: str) -> Run:
-        return Run(Outcome(step=step, state=state, cause=cause, corrections=corrections(folder)))
-
-    reading = folder
-    try:
-        files, suffix = last_outputs(folder)
-        if not files:
-            return refused("failed", "it has no vasprun.xml or OUTCAR")
-        with warnings.catch_warnings(action="ignore"):
-            outcar = OutcarText(reading := files["outcar"]) if "outcar" in files else None
-            if "vasprun.xml" in files:
-                facts = _from_vasprun(reading := files["vasprun.xml"], outcar)
-            elif outcar and outcar.finished:
-                facts = _from_outcar(outcar, Path(zpath(str(folder / f"INCAR{suffix}"))))
-            else:
-                return refused("failed", f"{reading.name} is truncated: the run did not end")
-            state, cause = _verdict(facts, outcar)
-            # Some POTCARs of the PBE releases are titled as LDA ones are.
-            families = {title.split()[0] for title in facts.titles}
-            default_gga = "PE" if "PAW_PBE" in families else "91" if "PAW_GGA" in families else "CA"
-            scheme, basis = scheme_of(facts.tags, default_gga), _basis(facts)
-    except Exception as error:  # the parsers raise whatever a damaged file provokes
-        return refused(
-            "failed",
-            f"{reading.name} is truncated or damaged ({type(error).__name__}: {error!s:.100})",
-        )
+def _judged(facts: Facts, outcar: OutcarText | None, step: str, made: list[str]) -> Run:
+    state, cause = _verdict(facts, outcar)
+    # Some POTCARs of the PBE releases are titled as LDA ones are.
+    families = {title.split()[0] for title in facts.titles}
+    default_gga = "PE" if "PAW_PBE" in families else "91" if "PAW_GGA" in families else "CA"
     spin = int(facts.tags.get("ISPIN", 1)) == 2
     moments = outcar.moments(len(facts.atoms)) if outcar and spin else None
     outcome = Outcome(
@@ -244,11 +244,44 @@ def read_run(folder: Path, step: str) -> Run:
         cause=cause,
         energy=facts.energy if facts.energy is not None and math.isfinite(facts.energy) else None,
         geometry=Geometry.of(facts.atoms).model_copy(update={"moments": moments}),
-        basis=basis,
+        basis=_basis(facts),
         ionic_steps=facts.ionic_steps,
         max_force=facts.max_force,
-        corrections=corrections(folder),
+        corrections=made,
         versions={"vasp": facts.version},
         details=facts.details,
     )
-    return Run(outcome, scheme, round(facts.charge, 4), spin, facts.kpoints, complete=True)
+    return Run(
+        outcome,
+        scheme_of(facts.tags, default_gga),
+        charge=round(facts.charge, 4),
+        spin_polarised=spin,
+        moment=float(np.mean(moments)) if moments else facts.moment if spin else None,
+        stress=facts.stress,
+        kpoints=facts.kpoints,
+        complete=True,
+    )
+
+
+def read_run(folder: Path, step: str) -> Run:
+    reading, made = folder, corrections(folder)
+    try:
+        files, suffix = last_outputs(folder)
+        with warnings.catch_warnings(action="ignore"):
+            outcar = OutcarText(reading := files["outcar"]) if "outcar" in files else None
+            if "vasprun.xml" in files:
+                return _judged(
+                    _from_vasprun(reading := files["vasprun.xml"], outcar), outcar, step, made
+                )
+            if outcar and outcar.finished:
+                incar = Path(zpath(str(folder / f"INCAR{suffix}")))
+                return _judged(_from_outcar(outcar, incar), outcar, step, made)
+        cause = (
+            f"{reading.name} is truncated: the run did not end"
+            if files
+            else "it has no vasprun.xml or OUTCAR"
+        )
+    except Exception as error:  # the parsers raise whatever a damaged file provokes
+        said = " ".join(str(error).split())
+        cause = f"{reading.name} is truncated or damaged ({type(error).__name__}: {said:.100})"
+    return Run(Outcome(step=step, state="failed", cause=cause, corrections=made))

@@ -24,12 +24,13 @@ MACHINE = set(
     "NWRITE LDAUPRINT NEDOS SYSTEM".split()
 )
 RELAXATION = {"IBRION", "ISIF", "NSW", "EDIFFG", "POTIM", "SMASS", "NFREE"}
-# They change the way to an energy, or its precision, and leave its scale alone.
-NUMERICAL = RELAXATION | set(
-    "ALGO IALGO ISEARCH TIME NELM NELMIN NELMDL EDIFF ISMEAR SIGMA KSPACING KGAMMA ISYM SYMPREC "
-    "AMIX BMIX AMIX_MAG BMIX_MAG AMIN IMIX MAXMIX LMAXMIX LMIXTAU NBANDS LREAL ADDGRID ISTART "
-    "ICHARG LORBIT".split()
+# The way to an energy, and not the energy. They too may change mid-campaign, as custodian's do.
+SOLVER = set(
+    "ALGO IALGO ISEARCH TIME NELM NELMIN NELMDL AMIX BMIX AMIX_MAG BMIX_MAG AMIN IMIX MAXMIX "
+    "LMAXMIX LMIXTAU NBANDS ISTART ICHARG LORBIT NSW IBRION POTIM SMASS NFREE".split()
 )
+# They change an energy's precision, and leave its scale alone.
+PRECISION = set("ISIF EDIFFG EDIFF ISMEAR SIGMA KSPACING KGAMMA ISYM SYMPREC LREAL ADDGRID".split())
 REFUSED = {
     "NELECT": "a charged cell has no formation energy",
     "NUPDOWN": "one total moment cannot suit every composition; set MAGMOM by element",
@@ -43,6 +44,7 @@ LIMITS: dict[str, tuple[Any, str]] = {
     "EDIFFG": (lambda v: v < 0, "negative, a limit on forces"),
     "NSW": (lambda v: v > 1, "at least 2"),
     "IBRION": (lambda v: v in (1, 2, 3), "1, 2 or 3"),
+    "ISIF": (lambda v: v in (2, 3, 4), "2, 3 or 4, which move the ions"),
     "ICHARG": (lambda v: v in (0, 2), "0 or 2"),
     "LORBIT": (lambda v: v >= 10, "at least 10, or no moments are written"),
     "LDAUTYPE": (lambda v: v in (1, 2), "1 or 2"),
@@ -98,7 +100,7 @@ def checked_tags(given: Any) -> dict[str, Any]:
 
 def unusual(tags: Mapping[str, Any]) -> dict[str, Any]:
     """The tags not known to leave the scale of energies alone. They are taken to change it."""
-    accounted = {*MACHINE, *NUMERICAL, *SCHEME_TAGS, *PER_ELEMENT, "LDAU", "LDAUTYPE"}
+    accounted = {*MACHINE, *SOLVER, *PRECISION, *SCHEME_TAGS, *PER_ELEMENT, "LDAU", "LDAUTYPE"}
     usual = {("ISPIN", "2"), ("PREC", "ACCURATE")}
     return {
         t: v for t, v in tags.items() if t not in accounted and (t, str(v).upper()) not in usual

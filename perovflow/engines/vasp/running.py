@@ -112,11 +112,16 @@ def run_step(engine: Vasp, step: Step) -> Outcome:
             maker.make.original(maker, vasp_structure(start))
         except CustodianError as raised:
             error = raised
-        except Exception:
+        except Exception as raised:
             if not Path("vasp.out").exists():
                 raise
-            # atomate2 could not build its own summary. That must not cost a good run.
             Path("error.txt").write_text(traceback.format_exc(), encoding="utf-8")
+            # After a run, atomate2 could not build its own summary. That must not cost the run.
+            error = None if any(Path().glob("OUTCAR*")) else raised
+    if not any(step.folder.glob("OUTCAR*")) and not any(step.folder.glob("vasprun.xml*")):
+        # A sick node or a busy launcher says nothing about the calculation.
+        cause = f"VASP did not start: {_last_words(step.folder) or error}"
+        return Outcome(step=step.name, state="not_started", cause=cause)
     run = read_run(step.folder, step.name)
     outcome, changes = run.outcome, dict[str, Any]()
     if run.complete and (mismatch := _mismatch(run, engine, start)):

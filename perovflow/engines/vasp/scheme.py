@@ -12,10 +12,12 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from ase import Atoms
 from ruamel.yaml import YAML
 
 from perovflow.engines.dft import MP_U, basis_text
 from perovflow.records import Scheme
+from perovflow.structures.files import has_vacuum
 
 GGA_NAMES = {"PE": "PBE", "PS": "PBEsol", "RP": "RPBE", "RE": "revPBE", "91": "PW91", "CA": "LDA"}
 # Off by default. Any other value is another scheme.
@@ -34,6 +36,7 @@ SCHEME_TAGS = {
     *PARAMETERS,
     *(t for p in PARAMETERS.values() for t in p),
 }
+ONE_KPOINT = "one k-point is too few for so small a cell"
 MP_SCHEME = Scheme(program="vasp", method="PBE", settings={"ENCUT": 520.0, "LASPH": True})
 
 
@@ -61,6 +64,11 @@ def scheme_of(tags: Mapping[str, Any], default_gga: str = "PE") -> Scheme:
     return Scheme(
         program="vasp", method=method + "-hybrid" * is_on(tags.get("LHFCALC")), settings=settings
     )
+
+
+def needs_kpoints(atoms: Atoms) -> bool:
+    """Whether Γ alone would give an energy on no scale at all."""
+    return bool(atoms.get_volume() < 400) and not has_vacuum(atoms)
 
 
 def shipped_file(name: str) -> Path:

@@ -53,7 +53,10 @@ def run_allocation(folder: Path, lanes: int, cores_each: int) -> None:
     waiting = sorted((f for f in folder.iterdir() if f.name.isdigit()), key=lambda f: -int(f.name))
     _prepare(waiting[-1])
     running: dict[BaseProcess, tuple[Path, float]] = {}
+    deadline, longest = float(os.environ.get(DEADLINE, "inf")), 0.0
     while waiting or running:
+        if longest and time.time() + longest > deadline:
+            waiting.clear()  # they go back to the queue, rather than start only to be cut off
         while waiting and len(running) < lanes:
             if claim(launch := waiting.pop()):
                 Report().write(launch)
@@ -63,13 +66,14 @@ def run_allocation(folder: Path, lanes: int, cores_each: int) -> None:
         if running:
             wait([process.sentinel for process in running], timeout=REPORT_SECONDS)
         began = time.time()
-        late = began + 2 * REPORT_SECONDS > float(os.environ.get(DEADLINE, "inf"))
+        late = began + 2 * REPORT_SECONDS > deadline
         for process, (launch, since) in list(running.items()):
             status = process.exitcode
             if status:
                 end_tagged(f"{launch}:")  # or its VASP would go on beside the next one
             Report(cores_each * (began - since) / 3600, status, late).write(launch)
             if status is not None:
+                longest = max(longest, began - since)
                 del running[process]
 
 

@@ -8,14 +8,14 @@ locked. The driver keeps nothing between polls, and can be killed in any of them
 import json
 import logging
 import os
-import re
 import secrets
-import signal
+import shutil
 import time
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -30,10 +30,11 @@ from perovflow.errors import StoreError
 from perovflow.execution.base import Ended
 from perovflow.execution.cluster.launches import Report, claim
 from perovflow.execution.cluster.launchpad import FOLDER, fworker, mongo_profile, open_launchpad
+from perovflow.execution.cluster.losses import JOB_ID_FILE, REFUSAL_FILE, job_id, why_lost
 from perovflow.execution.cluster.queues import QUEUES, Job, QueueError
 from perovflow.execution.cluster.scripts import SCRIPT, job_script
 from perovflow.execution.cluster.settings import Cluster, Request
-from perovflow.records import Ending, Task
+from perovflow.records import Ending, Task, now
 from perovflow.stores.database import Database
 from perovflow.stores.mongodb import is_outage
 from perovflow.workflows.outcomes import keep_in_job_store
@@ -42,48 +43,10 @@ from perovflow.workflows.relax import calculation_flow
 log = logging.getLogger(__name__)
 
 LAUNCHED = ("RESERVED", "RUNNING")
-JOB_ID_FILE, REFUSAL_FILE = "job_id.txt", "refused.txt"
-TIME_LIMIT = re.compile(r"DUE TO TIME LIMIT|walltime \d+ exceeded")
 CANCEL_SECONDS = 90
+PASSING_FOR = timedelta(days=3)
 
 Firework = dict[str, Any]
-
-
-def _job_errors(folder: Path) -> str:
-    """The last two lines of the job's standard error."""
-    text = b"\n".join(file.read_bytes()[-600:] for file in sorted(folder.glob("*.error")))
-    lines = [
-        line.strip() for line in text.decode(errors="replace").splitlines() if line.strip(" ^")
-    ]
-    return " ".join(lines[-2:])
-
-
-def _why_lost(launch: Path, job: Job | None) -> tuple[Ending, str]:
-    """For a launch whose rocket died, or whose allocation ended before it did."""
-    folder, report = launch.parent, Report.read(launch)
-    if (refusal := folder / REFUSAL_FILE).exists():
-        return "refused", refusal.read_text(encoding="utf-8")
-    if job is None and not report and not (folder / JOB_ID_FILE).exists():
-        return "interrupted", "the driver stopped before it submitted the job"
-    if report is None and any(folder.glob("*/report.json")):
-        return "interrupted", "its allocation ended before its turn"
-    errors = _job_errors(folder)
-    said = "; ".join(
-        filter(None, [job.said if job else "its job has left the queue", errors, f"see {folder}"])
-    )
-    ending = job.ending if job else None
-    if ending == "out_of_time" or TIME_LIMIT.search(errors) or (report and report.out_of_time):
-        return "out_of_time", f"it ran out of walltime ({said})"
-    if ending == "cancelled" or "CANCELLED" in errors:
-        return "cancelled", f"its job was cancelled ({said})"
-    if report and report.status:
-        how = (
-            signal.strsignal(-report.status)
-            if report.status < 0
-            else f"exit status {report.status}"
-        )
-        return "crashed", f"its rocket died ({how}; {said})"
-    return "crashed", f"its job ended {'while it ran' if report else 'before it began'} ({said})"
 
 
 class ClusterExecutor:
@@ -98,6 +61,7 @@ class ClusterExecutor:
         # No job reads another's output from it. The driver copies outputs to the real JobStore.
         self.scratch = JobStore(MemoryStore(), additional_stores={"data": MemoryStore()})
         self.cancelled: set[str] = set()
+        self.busy: set[str] = set()  # as of the last poll
         secret = mongo_profile(database).password_env
         self.environment = {name: value for name, value in os.environ.items() if name != secret}
 
@@ -115,14 +79,18 @@ class ClusterExecutor:
             log.warning("MongoDB does not answer; trying again at the next poll.")
 
     def _jobs(self) -> dict[str, Job]:
-        return {
-            name: job
-            for name, job in self.queue.jobs().items()
-            if name.startswith(self.database.key)
-        }
+        """This campaign's, by the name that each was given, even if it has another now."""
+        found = {}
+        for job in self.queue.jobs():
+            folder, key = Path(job.folder), self.database.key
+            if folder.name.startswith(key) and job_id(folder) == job.id:
+                found[folder.name] = job
+            elif job.name.startswith(key):
+                found[job.name] = job
+        return found
 
     def _fireworks(self, tickets: list[str], **more: object) -> list[Firework]:
-        fields = ["fw_id", "name", "state", "launches", "spec.ticket"]
+        fields = ["fw_id", "name", "state", "launches", "archived_launches", "spec.ticket"]
         return list(
             self.pad.fireworks.find({"spec.ticket": {"$in": tickets}, **more}, fields).sort("fw_id")
         )
@@ -168,25 +136,46 @@ class ClusterExecutor:
             job_script(self.settings, request, len(fw_ids), folder), encoding="utf-8"
         )
         try:
-            job_id = self.queue.submit(folder / SCRIPT, self.environment)
+            number = self.queue.submit(folder / SCRIPT, self.environment)
         except QueueError as error:
             log.warning("The queue refused a job: %s", error)
-            if not error.passing:
+            if not error.passing or self._note_refusal(str(error)) > PASSING_FOR:
                 (folder / REFUSAL_FILE).write_text(str(error), encoding="utf-8")
+                return True
             # A submission that timed out may have arrived. Whoever claims first decides.
-            elif all([claim(folder / str(fw_id)) for fw_id in fw_ids]):  # noqa: C419
-                for launch_id in launch_ids:
-                    self.pad.cancel_reservation(launch_id)
-                    self.pad.forget_offline(launch_id)
-            return not error.passing
-        (folder / JOB_ID_FILE).write_text(job_id)
+            if all([claim(folder / str(fw_id)) for fw_id in fw_ids]):  # noqa: C419
+                self._take_back(launch_ids)
+                shutil.rmtree(folder)
+            return False
+        (folder / JOB_ID_FILE).write_text(number)
         for launch_id in launch_ids:
-            self.pad.set_reservation_id(launch_id, job_id)
+            self.pad.set_reservation_id(launch_id, number)
+        self._note_refusal("")
         return True
+
+    def _take_back(self, launch_ids: list[int]) -> None:
+        """Without a trace, since a full queue may refuse them at every poll for days."""
+        for launch_id in launch_ids:
+            self.pad.cancel_reservation(launch_id)
+            archived = {"archived_launches": launch_id}
+            self.pad.fireworks.update_one({"state": "READY"} | archived, {"$pull": archived})
+        for collection in (self.pad.launches, self.pad.offline_runs):
+            collection.delete_many({"launch_id": {"$in": launch_ids}})
+
+    def _note_refusal(self, words: str) -> timedelta:
+        """Keeps it for `status`, and returns how long the queue has been refusing."""
+        record = self.database.campaign()
+        since = (record.refused_since or now()) if words else ""
+        if (record.refusal, record.refused_since) != (words, since):
+            self.database.save_campaign(
+                record.model_copy(update={"refusal": words, "refused_since": since})
+            )
+        return datetime.now(UTC) - datetime.fromisoformat(since or now())
 
     def advance(self, tasks: list[Task]) -> None:
         """Queues the steps that are ready, as far as the cap allows."""
-        by_ticket, groups = {task.ticket: task for task in tasks}, defaultdict(list)
+        by_ticket = {task.ticket: task for task in tasks if task.ticket not in self.busy}
+        groups = defaultdict(list)
         with self._or_next_time():
             for firework in self._fireworks(list(by_ticket), state="READY"):
                 task = by_ticket[firework["spec"]["ticket"]]
@@ -228,10 +217,32 @@ class ClusterExecutor:
                 keep_in_job_store(task, firework["name"], self.database)
             with warnings.catch_warnings(action="ignore"):
                 self.pad.recover_offline(launch["launch_id"], ignore_errors=True)
+        elif report:
+            self.pad.ping_launch(launch["launch_id"])  # or `lpad detect_lostruns` would fizzle it
         if over and self.pad.launches.find_one(
             {"launch_id": launch["launch_id"], "state": {"$in": LAUNCHED}}, ["_id"]
         ):
-            self._fizzle(launch, *_why_lost(folder, job))
+            self._fizzle(launch, *why_lost(folder, job))
+
+    def _still_running(self, fireworks: list[Firework], jobs: dict[str, Job]) -> set[str]:
+        """The tickets with a live rocket that FireWorks has written off, as `lpad` can make it."""
+        tickets = {
+            n: fw["spec"]["ticket"]
+            for fw in fireworks
+            for n in fw["launches"] + fw["archived_launches"]
+        }
+        archived = {n for firework in fireworks for n in firework["archived_launches"]}
+        found = set()
+        for launch in self.pad.launches.find(
+            {"launch_id": {"$in": list(tickets)}}, ["launch_id", "launch_dir", "state"]
+        ):
+            folder, number = Path(launch["launch_dir"]), launch["launch_id"]
+            job = jobs.get(folder.parent.name)
+            if job and not job.ending and (number in archived or launch["state"] == "FIZZLED"):
+                claim(folder)
+                if (report := Report.read(folder)) and report.status is None:
+                    found.add(tickets[number])
+        return found
 
     def _ended(
         self, ticket: str, fireworks: list[Firework], launches: dict[int, dict[str, Any]]
@@ -286,7 +297,12 @@ class ClusterExecutor:
             launches = self._launches(fireworks)
             for firework in fireworks:
                 grouped[firework["spec"]["ticket"]].append(firework)
-            return {t: end for t in by_ticket if (end := self._ended(t, grouped[t], launches))}
+            self.busy = self._still_running(fireworks, jobs)
+            return {
+                t: end
+                for t in by_ticket.keys() - self.busy
+                if (end := self._ended(t, grouped[t], launches))
+            }
         return {}
 
     def wait(self) -> None:

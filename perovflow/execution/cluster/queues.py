@@ -13,15 +13,16 @@ from perovflow.errors import PerovflowError
 from perovflow.records import Ending
 
 PATIENCE_SECONDS = 120
-# Refusals that say nothing about the job: the queue is full, or its server is away.
+# Refusals that say nothing about the job: the queue is full or closed, or its server is away.
 PASSING = re.compile(
-    "MaxSubmit|temporarily|timed out|unable to contact|cannot connect|"
+    "MaxSubmit|GrpSubmit|inactive or drain|standby mode|zero bytes|temporarily|"
+    "timed out|unable to contact|cannot connect|"
     "would exceed|maximum number of jobs",
     re.I,
 )
 # Slurm's reasons for a pending job that will never start.
 NEVER = re.compile(
-    r"Partition(Time|Node)Limit|PartitionConfig|BadConstraints|Invalid(Account|QOS)|"
+    r"PartitionTimeLimit|PartitionConfig|BadConstraints|Invalid(Account|QOS)|"
     r"launch.failed.requeued.held|JobHoldMaxRequeue|(QOS|Assoc)M(ax|in)\w*Per(Job|Node)|DependencyNever"
 )
 SLURM_ENDINGS: dict[str, Ending] = {
@@ -51,6 +52,8 @@ class QueueError(PerovflowError):
 @dataclass(frozen=True)
 class Job:
     id: str
+    name: str
+    folder: str = ""  # where it was submitted from
     ending: Ending | None = None  # None while it is pending or running
     said: str = ""
     stuck: bool = False
@@ -82,21 +85,28 @@ class Queue(Protocol):
 
     def test(self, script: Path) -> None: ...
 
-    def jobs(self) -> dict[str, Job]:
-        """The user's jobs by name, with the ended ones that the scheduler still knows."""
+    def jobs(self) -> list[Job]:
+        """The user's jobs, with the ended ones that the scheduler still knows."""
 
     def cancel(self, ids: list[str]) -> None: ...
 
 
 class Slurm:
     def submit(self, script: Path, environment: Mapping[str, str]) -> str:
+        # SBATCH_TIMELIMIT and its like would override the script.
+        directives = re.findall(r"^#SBATCH --([\w-]+)", script.read_text(encoding="utf-8"), re.M)
+        ours = {
+            f"SBATCH_{name.upper().replace('-', '_')}"
+            for name in [*directives, "timelimit", "wait"]
+        }
+        environment = {name: value for name, value in environment.items() if name not in ours}
         said = _call(["sbatch", "--parsable", script.name], script.parent, environment)
         return said.strip().rpartition("\n")[2].partition(";")[0]
 
     def test(self, script: Path) -> None:
         _call(["sbatch", "--test-only", script.name], script.parent)
 
-    def jobs(self) -> dict[str, Job]:
+    def jobs(self) -> list[Job]:
         # Without SQUEUE_PARTITION and its like, which would hide running jobs.
         environment = {
             name: value for name, value in os.environ.items() if not name.startswith("SQUEUE_")
@@ -107,17 +117,17 @@ class Slurm:
             "--noheader",
             "--states=all",
             f"--user={getpass.getuser()}",
-            "--format=%i|%T|%r|%j",
+            "--format=%i|%T|%r|%Z|%j",
         ]
-        found = {}
+        found = []
         for line in _call(command, environment=environment).splitlines():
-            if line.count("|") >= 3:
-                number, state, reason, name = line.split("|", 3)
+            if line.count("|") >= 4:
+                number, state, reason, rest = line.split("|", 3)
+                folder, _, name = rest.rpartition("|")
                 ending = SLURM_ENDINGS.get(state, "crashed") if state in SLURM_ENDED else None
                 said = f"Slurm job {number}: {state}" + f" ({reason})" * (reason != "None")
-                found[name] = Job(
-                    number, ending, said, state == "PENDING" and bool(NEVER.search(reason))
-                )
+                stuck = state == "PENDING" and bool(NEVER.search(reason))
+                found.append(Job(number, name, folder, ending, said, stuck))
         return found
 
     def cancel(self, ids: list[str]) -> None:
@@ -133,8 +143,8 @@ class Pbs:
     def test(self, script: Path) -> None:
         """PBS has no trial submission."""
 
-    def jobs(self) -> dict[str, Job]:
-        found = {}
+    def jobs(self) -> list[Job]:
+        found = []
         for block in re.split(r"^Job Id: *", _call(["qstat", "-f"]), flags=re.M)[1:]:
             number, fields = block.split()[0], dict(re.findall(r"^ +(\S+) = (.*)$", block, re.M))
             state, comment = fields.get("job_state", ""), fields.get("comment", "")
@@ -142,9 +152,8 @@ class Pbs:
             stuck = state in ("Q", "H") and bool(
                 re.search("can never run|too many failed", comment, re.I)
             )
-            found[fields.get("Job_Name", "")] = Job(
-                number, "crashed" if state in ("C", "F") else None, said, stuck
-            )
+            ending: Ending | None = "crashed" if state in ("C", "F") else None
+            found.append(Job(number, fields.get("Job_Name", ""), "", ending, said, stuck))
         return found
 
     def cancel(self, ids: list[str]) -> None:
