@@ -73,8 +73,8 @@ class Engine(Settings):
         """The start as this engine takes it. Raises InputError if its settings cannot apply."""
         return start
 
-    def prepare(self) -> None:
-        """Does the slow imports, which a fresh worker can do before its first task."""
+    def prepare(self, step: str = "") -> None:
+        """Does that step's slow imports, which a worker can do once, before its first task."""
 
     @property
     def settings(self) -> dict[str, Any]:

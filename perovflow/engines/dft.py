@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Collection, Mapping
+from importlib import import_module
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BeforeValidator, Field
@@ -56,6 +57,7 @@ def basis_text(potential: str, u: float, l: int, j: float = 0, kind: int = 2) ->
 
 class Dft(Engine):
     origin: ClassVar[Origin] = "dft"
+    slow_import: ClassVar[str]
 
     prerelax: Potential | Literal[False] = Field(
         Potential(fmax=0.02), description="The potential that relaxes each cell first, or false."
@@ -80,6 +82,12 @@ class Dft(Engine):
     def problems(self, elements: Collection[str]) -> list[str]:
         # An element that the potential lacks only costs the pre-relaxation.
         return (self.prerelax.problems(()) if self.prerelax else []) + self.dft_problems(elements)
+
+    def prepare(self, step: str = "") -> None:
+        if step == "prerelax" and self.prerelax:
+            self.prerelax.prepare()
+        else:
+            import_module(self.slow_import)
 
     def steps(self, start: Start) -> list[str]:
         # An element's start is a DFT result already.

@@ -50,6 +50,7 @@ class Gpaw(Dft):
     """Minutes for 5 to 10 atoms. It computes its own elemental references."""
 
     incidental: ClassVar[set[str]] = {"max_steps"}
+    slow_import: ClassVar[str] = "gpaw"
 
     name: Literal["gpaw"] = "gpaw"
     functional: Annotated[

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Collection
 from functools import lru_cache
+from importlib import import_module
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, JsonValue, StringConstraints
@@ -79,7 +80,8 @@ class Potential(Engine):
     def steps(self, start: Start) -> list[str]:
         return ["relax"]
 
-    def prepare(self) -> None:
+    def prepare(self, step: str = "") -> None:
+        import_module("perovflow.engines.optimizer")
         _calculator(calculator_source(self.model), json.dumps(self.options))
 
     def run(self, step: Step) -> Outcome:

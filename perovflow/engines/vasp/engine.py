@@ -70,6 +70,7 @@ class Vasp(Dft):
 
     incidental: ClassVar[set[str]] = {"command", "gamma_command", "potcar_dir"}
     parallel: ClassVar[bool] = True
+    slow_import: ClassVar[str] = "perovflow.engines.vasp.running"
 
     name: Literal["vasp"] = "vasp"
     functional: Annotated[
@@ -173,9 +174,6 @@ class Vasp(Dft):
     def dft_steps(self, start: Start) -> list[str]:
         # VASP keeps the plane waves of the cell that it began with, so a cell is relaxed twice.
         return ["relax", "static"] if start.fixed_cell else ["relax", "relax2", "static"]
-
-    def prepare(self) -> None:
-        import perovflow.engines.vasp.running  # noqa: F401
 
     def run_dft(self, step: Step) -> Outcome:
         from perovflow.engines.vasp.running import run_step

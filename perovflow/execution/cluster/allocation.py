@@ -43,7 +43,7 @@ def _prepare(launch: Path) -> None:
         from perovflow.workflows import relax  # noqa: F401
 
         job = json.loads((launch / "FW.json").read_bytes())["spec"]["_tasks"][0]["job"]
-        load_engine(Task.model_validate_json(job["function_args"][0]).engine).prepare()
+        load_engine(Task.model_validate_json(job["function_args"][0]).engine).prepare(job["name"])
 
 
 def run_allocation(folder: Path, lanes: int, cores_each: int) -> None:
