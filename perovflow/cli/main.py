@@ -233,3 +233,9 @@ def main() -> None:
     except (PerovflowError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)
+    except SystemExit as ending:
+        if sys.argv[1:2] != ["status"] or ending.code:
+            raise
+        # It has written nothing, and an orderly exit waits half a second for pymongo's monitor.
+        sys.stdout.flush()
+        os._exit(0)
