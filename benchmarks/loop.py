@@ -53,7 +53,7 @@ def calculations_needed(plan, truth, seed):
     while missing:
         for pick in picker.pick(2 - len(running)):
             row = {"id": pick.perovskite.formula, "sites": pick.perovskite.sites, "e_form": None}
-            running.append(row | {"kind": "candidate", "setup": "replay", "scheme_id": ""})
+            running.append(row | {"kind": "candidate", "setup": "replay"})
             picker.learn([running[-1]])
             missing.discard(row["id"])
             spent += 1

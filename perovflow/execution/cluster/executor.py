@@ -264,6 +264,8 @@ class ClusterExecutor:
             )
         if own and own[-1]["state"] == "COMPLETED" and states <= {"COMPLETED", "DEFUSED"}:
             return Ended("finished", core_hours=spent)
+        if "FIZZLED" in states:
+            return Ended("crashed", "FireWorks could not load or update its workflow", spent)
         if states & {"DEFUSED", "ARCHIVED"}:
             return Ended("cancelled", "its workflow was called off with lpad", spent)
         return Ended("interrupted", "its workflow was left half written", spent)
