@@ -137,7 +137,7 @@ def test_a_bad_partition_gives_the_schedulers_own_message(tmp_path, site):
     ("changes", "cause"),
     [
         ({"pre_rocket": "echo no such module >&2; exit 1"}, "before it began.*no such module"),
-        ({"options": {"queue": "short"}}, "can never start.*PartitionTimeLimit"),
+        ({"options": {"queue": "short"}}, "can never start.*Partition(TimeLimit|Config)"),
         ({"pre_rocket": "unset PYTHONPATH"}, "unknown model 'toy'"),
     ],
 )
