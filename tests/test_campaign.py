@@ -245,4 +245,4 @@ def test_default_calculations_keep_their_names():
 
     made = (Calculations("", load_engine(name)) for name in ("potential", "vasp", "gpaw"))
     ids = [new.of_formula("candidate", parse_formula("Sr2FeMoO6"), 4).id for new in made]
-    assert ids == ["ajtxtmmjw2js", "coexeynukaib", "ozysfpstg6ii"]
+    assert ids == ["ajtxtmmjw2js", "coexeynukaib", "56ehvfc4qmkb"]

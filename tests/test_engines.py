@@ -61,3 +61,8 @@ def test_gpaw_has_spin_hubbard_u_and_empty_bands(tmp_path):
     assert with_u.energy > plain.energy and with_u.basis["Mn"] == plain.basis["Mn"] + " U=4(d)"
     single_point(bulk("Ca"))
     assert "Fermi level: inf" not in (tmp_path / "gpaw.txt").read_text()
+
+
+def test_gpaw_with_finer_kpoints_does_not_share_the_references_of_coarser_ones():
+    coarse, fine = (load_engine({"name": "gpaw", "kpoint_density": density}) for density in (1, 4))
+    assert coarse.scheme.id != fine.scheme.id

@@ -75,7 +75,9 @@ class Gpaw(Dft):
 
     @property
     def scheme(self) -> Scheme:
-        return Scheme(program="gpaw", method=self.functional, settings={"cutoff": self.cutoff})
+        # With the k-points, or finer settings would take over the references of coarser ones.
+        settings = {"cutoff": self.cutoff, "kpoint_density": self.kpoint_density}
+        return Scheme(program="gpaw", method=self.functional, settings=settings)
 
     @property
     def scale(self) -> Scale:
