@@ -271,6 +271,11 @@ class Calculation(Record):
         assert self.outcomes[-1].geometry is not None
         return self.outcomes[-1].geometry
 
+    @property
+    def is_perovskite(self) -> bool:
+        """Whether it ended as one. Only such a result stands for its formula in a model."""
+        return self.state == "done" and bool(self.sites or "lattice_constant" in self.properties)
+
     def updated(self, **changes: Any) -> "Calculation":
         return self.model_copy(update=changes)
 

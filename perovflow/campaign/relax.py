@@ -9,9 +9,11 @@ from ase import Atoms
 
 from perovflow.campaign.batch import compute, workspace
 from perovflow.campaign.calculations import Calculations
+from perovflow.campaign.destinations import writes
 from perovflow.campaign.plan import engine_and_cell
 from perovflow.chemistry.composition import Perovskite
 from perovflow.chemistry.formulas import parse_formula
+from perovflow.chemistry.notation import true_formula
 from perovflow.engines.base import Engine
 from perovflow.errors import InputError
 from perovflow.execution.local import Local
@@ -20,6 +22,7 @@ from perovflow.records import Calculation
 from perovflow.settings import validated
 from perovflow.structures.files import checked, from_pymatgen, is_file_name, read_pymatgen
 from perovflow.structures.hosts import Host
+from perovflow.tables.writing import write_table
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -33,11 +36,12 @@ def _is_formula(given: Where) -> bool:
     return isinstance(given, str) and not (exists or is_file_name(given))
 
 
-def as_given(given: "Given") -> dict[str, str]:
-    """A result's `formula` or `file`, in the user's own spelling."""
-    if not isinstance(given, str | PathLike):
-        return {}
-    return {"formula" if _is_formula(given) else "file": str(given).strip()}
+def as_given(given: "Given", computed: str) -> dict[str, str]:
+    """A result's `formula`, with the user's own spelling of it or the user's file."""
+    text = str(given).strip() if isinstance(given, str | PathLike) else ""
+    if text and _is_formula(given):  # type: ignore[arg-type]
+        return {"formula": true_formula(text, computed), "formula_given": text, "file": ""}
+    return {"formula": computed, "formula_given": "", "file": text}
 
 
 def read_given(given: "Given") -> Perovskite | Host | Atoms:
@@ -91,10 +95,12 @@ def result_row(calculation: Calculation) -> dict[str, Any]:
         "atoms": calculation.atoms,
         "file": "",
         "cause": calculation.cause,
+        "perovskite": calculation.is_perovskite,
         "structure": calculation.start.atoms(geometry) if geometry and calculation.start else None,
     }
 
 
+@writes(output="table")
 def relax(
     structures: "Given | Iterable[Given]",
     engine: Where | Mapping[str, Any] = "potential",
@@ -103,6 +109,7 @@ def relax(
     directory: Where | None = None,
     tilt: str | None = None,
     ordering: str | Mapping[str, str] | None = None,
+    output: Where | None = None,
 ) -> "DataFrame":
     """Relaxes formulas, CIF or POSCAR files, ASE atoms or pymatgen structures: a row for each.
 
@@ -122,5 +129,7 @@ def relax(
     local = local_workers(chosen, wanted, workers)
     with workspace(directory, chosen) as database:
         rows = [result_row(result) for result in compute(database, chosen, wanted, local)]
-    rows = [row | as_given(each) for row, each in zip(rows, given, strict=True)]
-    return pd.DataFrame(rows).astype({"energy_per_atom": float, "e_form": float})
+    rows = [row | as_given(each, row["formula"]) for row, each in zip(rows, given, strict=True)]
+    table = pd.DataFrame(rows).astype({"energy_per_atom": float, "e_form": float})
+    write_table(table.drop(columns="structure"), output)
+    return table

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from perovflow.campaign.destinations import writes
 from perovflow.campaign.location import campaign_folder
 from perovflow.files import Where
 from perovflow.records import Calculation, Judgement
@@ -25,6 +26,7 @@ COLUMNS = [
         "bond_angle",
         "moment",
         "verdict",
+        "perovskite",
     ),
 ]
 NUMBERS = [
@@ -102,6 +104,8 @@ def calculations_table(database: Database, **where: Any) -> "DataFrame":
         row |= {"predicted": prediction.get("mean"), "predicted_std": prediction.get("std")}
         row |= {"folder": str(database.directory / row["folder"]), "scheme": row["scheme_id"]}
         row |= {"verdict": verdicts.get(row["id"], ""), "decomposes_to": "", "references": ""}
+        octahedral = bool(row["sites"] or "lattice_constant" in row["properties"])
+        row["perovskite"] = octahedral and row["state"] == "done"
         row |= (own := _own_columns(row))
         extra |= dict.fromkeys(own)
     _add_hull(database, rows, not where)
@@ -168,11 +172,12 @@ def _write_structures(database: Database, table: "DataFrame", folder: Path) -> N
     ids = table["id"][table["state"] == "done"].tolist()
     for first in range(0, len(ids), 500):
         for c in database.get(ids[first : first + 500]):
-            if geometry := c.outcomes[-1].geometry:
+            if geometry := c.outcomes and c.outcomes[-1].geometry:  # a table's row has none
                 atoms = c.start.atoms(geometry) if c.start else geometry.atoms()
                 write_structure(atoms, folder / f"{c.formula}-{c.id}")
 
 
+@writes(output="table")
 def export(
     directory: Where, output: Where | None = None, structures: Where | None = None
 ) -> "DataFrame":

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from perovflow.campaign.competition import Competition
+from perovflow.campaign.destinations import writes
 from perovflow.campaign.dopants import picker as dopants
 from perovflow.campaign.dopants.calculations import label
 from perovflow.campaign.dopants.schema import DopantCampaign
@@ -16,6 +17,7 @@ from perovflow.campaign.stability import CampaignHull
 from perovflow.errors import InputError
 from perovflow.files import Where
 from perovflow.stores.database import ADDRESS_FILE, Database
+from perovflow.tables.writing import write_table
 from perovflow.thermo.hull import Mixtures
 
 if TYPE_CHECKING:
@@ -84,7 +86,8 @@ def _configurations(
     return picks, max(picker.finds.values(), default=None)
 
 
-def suggest(directory: Where, count: int = 8) -> "DataFrame":
+@writes(output="table")
+def suggest(directory: Where, count: int = 8, output: Where | None = None) -> "DataFrame":
     """What the campaign would compute next, from a million candidates at most.
 
     `mean` and `std` are of its first objective. It need not have run yet.
@@ -108,4 +111,5 @@ def suggest(directory: Where, count: int = 8) -> "DataFrame":
     )
     table = pd.DataFrame(picks, columns=["formula", "mean", "std", "chance", "reason"])
     table.attrs["left_to_find"] = np.nan if left is None else left
+    write_table(table, output)
     return table

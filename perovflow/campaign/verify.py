@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from perovflow.campaign import stability
 from perovflow.campaign.competition import Competition
+from perovflow.campaign.destinations import writes
 from perovflow.campaign.dispatch import Dispatcher
 from perovflow.campaign.plan import Source, engine_and_cell, load_campaign, stored_settings
 from perovflow.campaign.results import judgements_table, open_campaign, ranking
@@ -17,6 +18,7 @@ from perovflow.files import Where
 from perovflow.records import Calculation, Judgement
 from perovflow.settings import validated
 from perovflow.stores.database import Database
+from perovflow.tables.writing import write_table
 from perovflow.thermo.hull import Mixtures
 
 if TYPE_CHECKING:
@@ -108,12 +110,14 @@ def verify_best(
     return judgements
 
 
+@writes(output="table")
 def verify(
     directory: Where,
     top: int | None = None,
     engine: Source | None = None,
     workers: int | None = None,
     once: bool = False,
+    output: Where | None = None,
 ) -> "DataFrame":
     """Verifies the `top` candidates, and returns their verdicts with the evidence.
 
@@ -151,4 +155,6 @@ def verify(
                     )
                 ]
             )
-            return judgements_table(verify_best(campaign, database, once) or [])
+            table = judgements_table(verify_best(campaign, database, once) or [])
+    write_table(table, output)
+    return table

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from perovflow.chemistry.elements import Site
+from perovflow.chemistry.lookalikes import lookalike
 
 NONE = Fraction(0)
 MAX_DELTA = Fraction(1, 2)  # brownmillerite
@@ -106,11 +107,26 @@ class Perovskite:
     @property
     def formula(self) -> str:
         """La0.5Sr0.5FeO3; or La2SrFe3O9 where decimals would not be exact."""
-        scale = 1 if _terminates(units := self.units) else units
-        a, b = self.a.text(scale), self.b.text(scale)
-        oxygen = _oxygen(self.delta.numerator, self.delta.denominator, scale)
+        scale = self._scale
         apart = self.a.floats.keys().isdisjoint(self.b.floats)
-        return f"{a}{b}{oxygen}" if apart else f"({a})({b}){oxygen}"
+        if not apart or (scale > 1 and self.lookalike(scale)):
+            return self.with_brackets()
+        oxygen = _oxygen(self.delta.numerator, self.delta.denominator, scale)
+        return f"{self.a.text(scale)}{self.b.text(scale)}{oxygen}"
+
+    @property
+    def _scale(self) -> int:
+        return 1 if _terminates(units := self.units) else units
+
+    def with_brackets(self) -> str:
+        """The formula with each site in brackets, which leaves no doubt of what is meant."""
+        oxygen = _oxygen(self.delta.numerator, self.delta.denominator, scale := self._scale)
+        return f"({self.a.text(scale)})({self.b.text(scale)}){oxygen}"
+
+    def lookalike(self, units: float) -> str:
+        """The other structure type that its formula suggests when written for so many ABO3."""
+        a, b = ({e: units * x for e, x in site.floats.items()} for site in (self.a, self.b))
+        return lookalike(a, b, units * float(3 - self.delta))
 
 
 @dataclass(frozen=True)

@@ -152,3 +152,11 @@ def oxidations(symbol: str, site: Site) -> tuple[Oxidation, ...]:
             steps.append(Oxidation(potential, higher - valence, change))
             valence = higher
     return tuple(steps)
+
+
+@cache
+def usual_radius(symbol: str) -> float:
+    """The radius in Å with six neighbours, in the valence that the cation has in air."""
+    steps = oxidations(cation(symbol), "B")
+    grown = sum(step.radius_change for step in steps if step.potential < 0.95)
+    return radius(symbol, LOWEST_VALENCE[symbol], "B") + grown

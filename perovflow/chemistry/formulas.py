@@ -5,7 +5,7 @@ import re
 from bisect import bisect
 from collections.abc import Collection
 from fractions import Fraction
-from functools import cache, lru_cache
+from functools import lru_cache
 from itertools import accumulate, combinations
 
 from perovflow.chemistry.composition import (
@@ -16,27 +16,18 @@ from perovflow.chemistry.composition import (
     Perovskite,
     share_text,
 )
-from perovflow.chemistry.elements import LOWEST_VALENCE, cation, oxidations, radius
-from perovflow.chemistry.notation import lacks_oxygen, terms, tidy
+from perovflow.chemistry.elements import oxidations, usual_radius
+from perovflow.chemistry.lookalikes import CLEARLY_LARGER
+from perovflow.chemistry.notation import element_counts, lacks_oxygen, may_hold_more, terms, tidy
 from perovflow.chemistry.screening import balance, vacancies_needed
 from perovflow.errors import InputError
 
 MAX_CATIONS = 16
-# Å. Two ways to share out the cations are both plausible when their A sites are this close in size.
-CLEARLY_LARGER = 0.08
 LARGE = 0.9  # Å
 
 # Amounts are whole numbers here, in parts of which one site holds `full`.
 Ion = tuple[str, int]
 Stated = tuple[Collection[str], Collection[str]]
-
-
-@cache
-def _size(symbol: str) -> float:
-    """The radius in the valence that the cation has in air."""
-    steps = oxidations(cation(symbol), "B")
-    grown = sum(step.radius_change for step in steps if step.potential < 0.95)
-    return radius(symbol, LOWEST_VALENCE[symbol], "B") + grown
 
 
 @lru_cache(100_000)
@@ -46,9 +37,11 @@ def _occupancy(ions: tuple[Ion, ...], full: int) -> Occupancy:
 
 def _shrinks_below(size: float, ions: list[Ion], a: tuple[int, ...], full: int) -> bool:
     """Whether B is the smaller after all, once oxidised to balance the charge: Pb in CaPbO3."""
-    if not any(_size(symbol) > LARGE and oxidations(symbol, "B") for symbol, _ in ions[len(a) :]):
+    if not any(
+        usual_radius(symbol) > LARGE and oxidations(symbol, "B") for symbol, _ in ions[len(a) :]
+    ):
         return False
-    if any(_size(symbol) < LARGE for symbol, _ in ions[: len(a)]):
+    if any(usual_radius(symbol) < LARGE for symbol, _ in ions[: len(a)]):
         return False
     found = balance(Compositions.of([_split(ions, a, full, NONE)]))
     return bool(found.charge_neutral[0] and found.radius_b[0] < size - CLEARLY_LARGER)
@@ -56,7 +49,7 @@ def _shrinks_below(size: float, ions: list[Ion], a: tuple[int, ...], full: int) 
 
 def _by_size(ions: list[Ion], full: int) -> tuple[int, ...]:
     """Which ions are on A: those written first, unless their sizes speak against it."""
-    amounts, sizes = [n for _, n in ions], [_size(symbol) for symbol, _ in ions]
+    amounts, sizes = [n for _, n in ions], [usual_radius(symbol) for symbol, _ in ions]
     # The usual case needs no search: nothing written later is clearly larger than anything on A.
     first = bisect(list(accumulate(amounts)), full)
     if sum(amounts[:first]) == full and min(sizes[:first]) > max(sizes[first:]) - CLEARLY_LARGER:
@@ -120,7 +113,7 @@ def _read(text: str, literal: bool, stated: Stated | None) -> Perovskite:
     if len(ions) > MAX_CATIONS:
         raise InputError(f"it has over {MAX_CATIONS} cations.")
     for symbol, _ in ions:
-        _size(symbol)
+        usual_radius(symbol)
     full = sum([n for _, n in ions]) // 2
     delta = NONE if oxygen == 3 * full else 3 - Fraction(oxygen, full or 1)
     # La2NiO4 and Fe3O4 are not oxygen-deficient, and La0.6Sr0.5FeO3 is a slip of the hand.
@@ -140,14 +133,20 @@ def _read(text: str, literal: bool, stated: Stated | None) -> Perovskite:
     if sites:
         a, b = sorted([sites[0], [k for k in range(len(ions)) if k not in sites[0]]])
         size_a, size_b = (
-            sum(ions[k][1] * _size(ions[k][0]) for k in site) / full for site in (a, b)
+            sum(ions[k][1] * usual_radius(ions[k][0]) for k in site) / full for site in (a, b)
         )
         # One bracket only groups a site, as in Mn(La0.8Sr0.2)O3. Two also say which is which.
         turned = not (a in sites and b in sites) and size_a < min(
             LARGE, size_b - 3 * CLEARLY_LARGER
         )
         return _split(ions, b if turned else a, full, delta)
-    return _split(ions, _by_size(ions, full), full, delta)
+    guessed = _split(ions, _by_size(ions, full), full, delta)
+    if full >= 2 * scale and (other := guessed.lookalike(full / scale)):
+        raise InputError(
+            f"it has the composition of {other}. Give such a compound as a CIF or POSCAR file. "
+            f"If you do mean a perovskite, put each site in brackets: {guessed.with_brackets()}."
+        )
+    return guessed
 
 
 def nominal(formula: str, stated: Stated | None = None) -> Perovskite:
@@ -155,9 +154,16 @@ def nominal(formula: str, stated: Stated | None = None) -> Perovskite:
     try:
         text = tidy(formula)
         try:
-            return _read(text, False, stated)
+            found = _read(text, False, stated)
         except InputError:  # 0.33 beside 0.33 and 0.34 is no third
-            return _read(text, True, stated)
+            found = _read(text, True, stated)
+        if found.delta and may_hold_more(formula):
+            raise InputError(
+                "it leaves open how many of its vacancies hold oxygen, and the charges do not "
+                "say. Write the amount, as in PrBaCo2O5.5. To keep the layers of such a compound, "
+                "give its CIF file."
+            )
+        return found
     except InputError as error:
         raise InputError(f"'{formula:.80}' is not a perovskite formula ABO3: {error}") from None
 
@@ -173,3 +179,13 @@ def parse_formula(formula: str, stated: Stated | None = None) -> Perovskite:
         return found
     (needed,) = vacancies_needed(Compositions.of([found]), holes_first=True)
     return found.with_delta(min(found.delta + needed, float(MAX_DELTA)))
+
+
+def compound_counts(formula: str) -> dict[str, float]:
+    """The atoms of any compound. An unknown δ means what it does to `parse_formula`."""
+    if not (lacks_oxygen(formula) or may_hold_more(formula)):
+        return element_counts(formula)
+    try:
+        return parse_formula(formula).counts
+    except InputError as error:
+        raise InputError(f"{error} With an unknown δ, only a perovskite can be read.") from None

@@ -8,13 +8,14 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+import pandas as pd
 
 from perovflow.chemistry.composition import Perovskite
 from perovflow.chemistry.elements import LOWEST_VALENCE
 from perovflow.chemistry.formulas import Stated, parse_formula
-from perovflow.chemistry.notation import LONGEST, element_counts
+from perovflow.chemistry.notation import LONGEST, element_counts, is_exact
 from perovflow.errors import InputError
-from perovflow.tables.columns import plain
+from perovflow.tables.columns import matching, plain
 from perovflow.tables.reading import NO_VALUE, Table, Tabular, read_table
 
 log = logging.getLogger(__name__)
@@ -131,3 +132,40 @@ def compounds(table: Table, bad_rows: Literal["refuse", "skip"] = "refuse") -> C
 
 def read_compounds(given: Tabular) -> Compounds:
     return compounds(read_table(given))
+
+
+def perovskite_rows(table: Table) -> Table:
+    """Without the rows that `export` or `relax` marks as of another structure type.
+
+    An ilmenite has a perovskite's formula, and its energy must not be learnt as the perovskite's.
+    """
+    cells = table.cells
+    if {"perovskite", "state", "engine"} <= set(cells):
+        other = cells["perovskite"].str.lower() == "false"
+    elif {"kind", "lattice_constant", "scheme"} <= set(cells):  # an export of format 1
+        other = (cells["kind"] != "imported") & (cells["lattice_constant"] == "")
+    else:
+        return table
+    if other.all():
+        raise InputError(f"{table.source} has no result that is a perovskite.")
+    return table.only(~other.to_numpy(bool))
+
+
+def with_true_formulas(given: pd.DataFrame) -> pd.DataFrame:
+    """A user's rows, with the formula that was used in place of any that is not exact.
+
+    The user's own spelling then stays beside it, as `formula_given`.
+    """
+    headings = {str(heading).strip(): heading for heading in given}
+    if len(found := matching("formula", list(headings))) != 1:
+        return given
+    spelt, true = given[headings[found[0]]], dict[str, str]()
+    for text in spelt.unique():
+        with suppress(InputError):
+            if isinstance(text, str) and not is_exact(text):
+                true[text] = _perovskite(text.strip(), None).formula
+    if not true:
+        return given
+    result = given.copy()
+    result[spelt.name], result["formula_given"] = spelt.map(true).fillna(spelt), spelt
+    return result

@@ -11,7 +11,8 @@ from perovflow.errors import InputError
 NUMBER = r"\d{1,9}/[1-9]\d{0,8}|\d{0,9}[.,]\d{1,20}|\d{1,9}"
 TOKEN = re.compile(rf"([(\[])|([)\]]|[A-Z][a-z]*)({NUMBER})?|([^A-Z()\[\]]+)")
 LONGEST = 400  # characters
-PLAIN = str.maketrans({"\N{FRACTION SLASH}": "/", "\N{MINUS SIGN}": "-", "\N{EN DASH}": "-"})
+DASHES = "\N{MINUS SIGN}\N{EN DASH}\N{EM DASH}\N{HYPHEN}\N{NON-BREAKING HYPHEN}\N{FIGURE DASH}"
+PLAIN = str.maketrans({"\N{FRACTION SLASH}": "/"} | dict.fromkeys(DASHES, "-"))
 # After the last amount: an unknown δ, or a number to subtract.
 DEFICIENCY = re.compile(rf"(?<=\d)(?:(?:[-+±]|\+/-)(?:[δ∂Δdxy]|delta)|-({NUMBER}))$")
 
@@ -55,10 +56,20 @@ def _plain(formula: str) -> str:
     return "".join(formula.translate(PLAIN).split())
 
 
+def _unknown_sign(formula: str) -> str:
+    """What stands before an unknown δ at its end: -, + or ±. Empty if there is no such δ."""
+    found = not formula[-1:].isdigit() and DEFICIENCY.search(_plain(formula[-LONGEST:]))
+    return found[0].replace("+/-", "±")[0] if found and not found[1] else ""
+
+
 def lacks_oxygen(formula: str) -> bool:
     """Whether it ends as O3-δ does, and so leaves open how much."""
-    found = not formula[-1:].isdigit() and DEFICIENCY.search(_plain(formula[-LONGEST:]))
-    return bool(found and not found[1] and not re.fullmatch(r"\+\w+", found[0]))
+    return _unknown_sign(formula) in ("-", "±")
+
+
+def may_hold_more(formula: str) -> bool:
+    """Whether it ends as O5+δ does."""
+    return _unknown_sign(formula) in ("+", "±")
 
 
 def tidy(formula: str) -> str:
@@ -109,3 +120,22 @@ def element_counts(formula: str) -> dict[str, float]:
     except InputError as error:
         raise InputError(f"'{formula:.80}' is not a formula: {error}") from None
     return counts
+
+
+@lru_cache(10_000)
+def _is_rounded(number: str) -> bool:
+    return meant(number) != Fraction(number.replace(",", "."))
+
+
+def is_exact(formula: str) -> bool:
+    """Whether it states its amounts as they are computed: no unknown δ, and no 0.33 for 1/3."""
+    numbers = re.findall(NUMBER, _plain(formula[-LONGEST:]))
+    return not (_unknown_sign(formula) or any(map(_is_rounded, numbers)))
+
+
+def true_formula(given: str, computed: str) -> str:
+    """The user's own spelling if that is exact, and otherwise the formula that was computed.
+
+    Sr2FeMoO6 stays. BaZr0.8Y0.2O3-δ becomes BaY0.2Zr0.8O2.9, and La0.67Sr0.33MnO3 La2SrMn3O9.
+    """
+    return given if is_exact(given) else computed

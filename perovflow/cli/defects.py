@@ -9,7 +9,6 @@ from typer import Argument, Option
 import perovflow
 from perovflow.cli.options import EngineName, KeptIn, Output, Workers
 from perovflow.cli.output import emit
-from perovflow.tables.writing import check_destination
 
 app = typer.Typer()
 
@@ -37,20 +36,17 @@ def vacancy(
     directory: KeptIn = None,
 ) -> None:
     """Oxygen vacancy energies. Exits with 1 if any has no result."""
-    for file in (output, by_site):
-        check_destination(file, *structures)
-    table = perovflow.vacancy(
-        structures, engine, temperature, po2, atoms, sites, size_check, oxygen, workers, directory
-    )
-    if by_site or (not output and table["e_vac"].isna().all()):
-        emit(type(table)(table.attrs["sites"]), by_site)
-    if output:
-        emit(table, output)
-    else:
+    settings = engine, temperature, po2, atoms, sites, size_check, oxygen, workers, directory
+    table = perovflow.vacancy(structures, *settings, output, by_site)
+    if not output:
+        if table["e_vac"].isna().all():
+            emit(type(table)(table.attrs["sites"]), by_site)
         bound = table["delta_is_lower_bound"].map({True: "≥"}).fillna("")
         delta = bound + table["delta"].map("{:.2g}".format, na_action="ignore").astype("string")
         emit(
-            table.assign(delta=delta.fillna(""))[[*SHOWN, "atoms", "sites", "engine", "cause"]],
+            table.assign(delta=delta.fillna(""))[
+                [*SHOWN, "atoms", "sites", "engine", "formula_given", "cause"]
+            ],
             None,
         )
         for statement in table["oxygen_reference"].dropna().unique():

@@ -26,7 +26,7 @@ from perovflow.cli.options import (
 )
 from perovflow.cli.output import emit, print_ranking, print_verdicts
 from perovflow.errors import InputError, PerovflowError
-from perovflow.tables.writing import check_destination
+from perovflow.tables.writing import write_table
 
 app = typer.Typer(
     help="High-throughput DFT with active learning, for doped perovskite oxides.",
@@ -133,7 +133,7 @@ def cancel(directory: Folder) -> None:
 @app.command()
 def export(directory: Folder, output: Output = None, structures: Structures = None) -> None:
     """List every calculation."""
-    emit(perovflow.export(directory, structures=structures), output)
+    emit(perovflow.export(directory, output, structures), output)
 
 
 @app.command()
@@ -143,8 +143,7 @@ def suggest(
     output: Output = None,
 ) -> None:
     """Show the next picks, with reasons. Runs nothing."""
-    check_destination(output)
-    emit(perovflow.suggest(directory, count), output)
+    emit(perovflow.suggest(directory, count, output), output)
 
 
 @app.command()
@@ -157,11 +156,8 @@ def verify(
     output: Output = None,
 ) -> None:
     """Put the best candidates to harder tests, and give verdicts."""
-    check_destination(output)
-    table = perovflow.verify(directory, top, engine, workers, once)
-    if output:
-        emit(table, output)
-    else:
+    table = perovflow.verify(directory, top, engine, workers, once, output)
+    if not output:
         print_verdicts(table.attrs["verdicts"])
 
 
@@ -175,8 +171,8 @@ def import_runs(
     workers: Workers = None,
 ) -> None:
     """Import existing VASP runs, and list each with its result or the reason against it."""
-    check_destination(output)
     table = perovflow.import_runs(paths, directory, workers)
+    write_table(table, output)
     shown = [
         "state",
         "formula",
@@ -187,7 +183,7 @@ def import_runs(
         "folder",
         "cause",
     ]
-    emit(table if output else table.filter(shown), output)
+    emit(table.filter(shown), output)
     print(f"Accepted {(table['state'] == 'done').sum()} of {len(table)}.", file=sys.stderr)
 
 

@@ -3,8 +3,6 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from perovflow.tables.writing import write_table
-
 if TYPE_CHECKING:
     from pandas import DataFrame
 
@@ -16,10 +14,18 @@ def _number(value: float) -> str:
     return f"{value:.3g}" if 0 < abs(value) < 1e-3 or abs(value) > 1e9 else f"{value:.4f}"
 
 
-def emit(table: "DataFrame", output: Path | None) -> None:
-    if output:
-        write_table(table, output)
-    elif len(table):
+def _without_repeated_spelling(table: "DataFrame") -> "DataFrame":
+    """A terminal has room for the user's spelling only where that is not the formula itself."""
+    if "formula_given" not in table:
+        return table
+    given = table["formula_given"]
+    return table.assign(formula_given=given.mask(given == table["formula"], ""))
+
+
+def emit(table: "DataFrame", written: Path | None = None) -> None:
+    """Prints a table, unless the command has written it to a file."""
+    if len(table) and not written:
+        table = _without_repeated_spelling(table)
         filled = table.loc[:, (table.notna() & (table != "")).any()]
         counts = filled.select_dtypes("Int64").columns
         filled = filled.astype(dict.fromkeys(counts, "string")).fillna(dict.fromkeys(counts, ""))
@@ -36,7 +42,7 @@ def print_ranking(table: "DataFrame", count: int = 10) -> None:
     top = table.head(count).assign(rank=lambda rows: rows.index + 1)
     flags = [name for name in ("feasible", "front") if name in top and not top[name].all()]
     columns = ["rank", "formula", *table.attrs["objectives"], "e_form", *flags, "engine", "id"]
-    emit(top[list(dict.fromkeys(columns))].round(4), None)
+    emit(top[list(dict.fromkeys(columns))].round(4))
     if "e_above_hull" in columns and (references := top["references"].max()):
         print(f"The hull is of {references}.")
     for statement in top["measured_from"].dropna().unique() if "measured_from" in top else ():
@@ -53,7 +59,7 @@ def print_validation(model: "Model") -> None:
     table = model.validation
     single = (table["split"] != "random") & (table["group"] != "all")
     print(f"Cross-validated errors of {model.target}; `covered` is the share in the 90% intervals.")
-    emit(table[~single], None)
+    emit(table[~single])
     if single.any():
         worst = table[single].nlargest(5, "mae")
         print(

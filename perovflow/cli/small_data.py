@@ -83,7 +83,6 @@ def compare(
         workers,
         seed,
     )
-    if not output:
-        emit(found, None)
+    emit(found, output)
     if shares := found.attrs["selected"]:
         print("Selected:", ", ".join(f"{name} {share:.0%}" for name, share in shares.items()))

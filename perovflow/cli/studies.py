@@ -18,7 +18,6 @@ from perovflow.cli.options import (
     Workers,
 )
 from perovflow.cli.output import emit, print_validation
-from perovflow.tables.writing import check_destination
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -38,8 +37,9 @@ Seed = Annotated[int, Option(min=0)]
 
 
 def _emit_runs(table: "DataFrame", output: Path | None) -> None:
-    emit(table.drop(columns="structure"), output)
-    if table["state"].isin(["failed", "unconverged"]).any():
+    shown = table.drop(columns=["structure", "perovskite"], errors="ignore")
+    emit(shown, output)
+    if table["e_form"].isna().any():
         raise typer.Exit(1)
 
 
@@ -56,10 +56,10 @@ def relax(
         str | None, Option(help="rock salt, layered, columnar, sqs or search.")
     ] = None,
 ) -> None:
-    """Relax formulas or structure files. Exits with 1 if any has no result."""
-    check_destination(output)
+    """Relax formulas or structure files. Exits with 1 if any has no formation energy."""
     _emit_runs(
-        perovflow.relax(structures, engine, atoms, workers, directory, tilt, ordering), output
+        perovflow.relax(structures, engine, atoms, workers, directory, tilt, ordering, output),
+        output,
     )
 
 
@@ -77,10 +77,18 @@ def ground_state(
     structures: Structures = None,
 ) -> None:
     """Search for the lowest ordering and tilts."""
-    check_destination(output)
     _emit_runs(
         perovflow.ground_state(
-            formulas, engine, top, temperature, orderings, atoms, workers, directory, structures
+            formulas,
+            engine,
+            top,
+            temperature,
+            orderings,
+            atoms,
+            workers,
+            directory,
+            structures,
+            output,
         ),
         output,
     )
@@ -111,7 +119,7 @@ def orderings(
     if directory:
         print(f"Wrote {len(table):,} structures and orderings.csv to {directory}")
     else:
-        emit(table.drop(columns="structure"), None)
+        emit(table.drop(columns="structure"))
 
 
 @app.command()
@@ -125,7 +133,7 @@ def screen(
         perovflow.screen(source, output)
     else:
         for part in screened_parts(source):
-            emit(part, None)
+            emit(part)
 
 
 @app.command()
@@ -139,12 +147,7 @@ def hull(
     po2: Annotated[float, Option(help="The oxygen pressure, in atm.")] = 0.21,
 ) -> None:
     """Energies above the hull, from the columns formula and e_form."""
-    _shown(perovflow.hull(table, references, output, temperature, po2), output)
-
-
-def _shown(table: "DataFrame", written: Path | None) -> None:
-    if not written:
-        emit(table, None)
+    emit(perovflow.hull(table, references, output, temperature, po2), output)
 
 
 @app.command()
@@ -154,7 +157,7 @@ def families(
     output: Output = None,
 ) -> None:
     """Pick ABO3 and the three double perovskite families out of a table."""
-    _shown(perovflow.families(table, target, output), output)
+    emit(perovflow.families(table, target, output), output)
 
 
 @app.command()
@@ -187,7 +190,7 @@ def predict(
     skip_bad_rows: SkipBadRows = False,
 ) -> None:
     """Predict each row of a table, with a standard deviation."""
-    _shown(perovflow.predict(model, table, output, skip_bad_rows), output)
+    emit(perovflow.predict(model, table, output, skip_bad_rows), output)
 
 
 @app.command()
@@ -230,4 +233,4 @@ def replay(
         potential,
         directory,
     )
-    _shown(picks, output)
+    emit(picks, output)

@@ -31,8 +31,7 @@ def ablation(
 ) -> None:
     """Train the vacancy paper's network without each of its six features."""
     table = perovflow.ablation(train, test, target, output, seeds, save, skip_bad_rows)
-    if not output:
-        emit(table, None)
+    emit(table, output)
 
 
 @app.command()
@@ -49,8 +48,7 @@ def diagnose(
 ) -> None:
     """Say whether a model's transfer from one table to another holds."""
     found = perovflow.diagnose(model, train, test, target, output, skip_bad_rows, seed)
-    if not output:
-        emit(found.table, None)
+    emit(found.table, output)
     print(found.statement)
 
 
@@ -72,4 +70,4 @@ def scan(
     """Scan the A site with a model."""
     table = perovflow.scan(model, kind, output, figure, b_site, elements, steps, aim)
     if not (output or figure):
-        emit(table, None)
+        emit(table)

@@ -3,9 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from perovflow.errors import InputError
 from perovflow.files import Where
-from perovflow.tables.writing import check_destination
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -25,13 +23,5 @@ def literal(text: object) -> str:
     return str(text).replace("$", r"\$")
 
 
-def check_figure(path: Where | None) -> None:
-    """For use before long work."""
-    if path is not None and Path(path).suffix.lower()[1:] not in FORMATS:
-        raise InputError(f"Cannot write {path}: a figure is a .png, .svg or .pdf file.")
-    check_destination(path, as_table=False)
-
-
 def save_figure(figure: "Figure", path: Where) -> None:
-    check_figure(path)
     figure.savefig(Path(path).expanduser(), dpi=200)

@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from perovflow.learning.acquisition import MAX_ASSUMED, Belief, Choice
-from perovflow.learning.dataset import per_ev
 from perovflow.learning.description import Described
 from perovflow.learning.features import Floats
 from perovflow.learning.fits import Fits
 from perovflow.learning.goal import Goal
 from perovflow.learning.regression import Expectation
 from perovflow.tables.columns import quantity
+from perovflow.thermo.units import per_ev
 
 Indices = NDArray[np.intp]
 

@@ -11,16 +11,17 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from perovflow.chemistry.composition import Perovskite
-from perovflow.chemistry.listing import compounds
+from perovflow.chemistry.listing import compounds, perovskite_rows
 from perovflow.errors import InputError
 from perovflow.learning.features import Floats
-from perovflow.tables.columns import ENERGY_UNITS, in_ev_per_atom, quantity, unit
+from perovflow.tables.columns import quantity
 from perovflow.tables.reading import Table, Tabular, read_table
+from perovflow.thermo.units import PER_ATOM, check_size, per_atom, per_ev
 
 log = logging.getLogger(__name__)
 
 # Of several values for one compound, the lowest is its ground state's.
-ENERGIES = ("e_form", "e_above_hull")
+ENERGIES = PER_ATOM
 VACANCY_ENERGIES = ("e_vac", "e_vac_min")
 LARGEST = 1e100
 
@@ -96,23 +97,18 @@ class Dataset:
         return replace(merged, targets={self.heading: means})
 
 
-def per_ev(heading: str) -> float | None:
-    """The column's units in one eV/atom or eV/vacancy, if the shipped tables can guess it."""
-    if quantity(heading) in VACANCY_ENERGIES:  # whose unit may go on: meV per O
-        return 1 / next((f for u, f in ENERGY_UNITS.items() if unit(heading).startswith(u)), 1.0)
-    factor = in_ev_per_atom(heading) if quantity(heading) in ENERGIES else None
-    return factor and 1 / factor
-
-
-def _of_one_setup(table: Table) -> Table:
-    """Of a campaign's export, the perovskites. Its energies may be on several scales."""
-    if not {"kind", "setup", "scheme", "engine"} <= set(table.cells):
-        return table
-    table = table.only((~table.cells["kind"].isin(["reference", "phase"])).to_numpy())
-    if len(engines := table.cells.drop_duplicates("scheme")["engine"]) > 1:
+def _of_one_scheme(table: Table) -> Table:
+    """A table that perovflow wrote may hold energies on several scales, and its elements."""
+    if {"kind", "scheme"} <= set(table.cells):
+        table = table.only((~table.cells["kind"].isin(["reference", "phase"])).to_numpy())
+    if {"scheme", "engine"} <= set(table.cells):
+        engines = table.cells.drop_duplicates("scheme")["engine"]
+    else:
+        engines = table.cells.get("engine", pd.Series()).drop_duplicates()
+    if len(engines) > 1 and {"state", "atoms"} <= set(table.cells):
         raise InputError(
             f"{table.source} has results of several schemes ({', '.join(engines)}). Split it by "
-            "its column 'scheme', and give the other parts as sources."
+            "its column 'scheme' or 'engine', and give the other parts as sources."
         )
     return table
 
@@ -145,7 +141,11 @@ def dataset(
     bad_rows: Literal["refuse", "skip"] = "refuse",
 ) -> Dataset:
     """Rows with no value for a target are left out, and counted in the log."""
-    headings = list(dict.fromkeys(table.heading(name) for name in targets))
+    headings = []
+    for given in dict.fromkeys(table.heading(name) for name in targets):
+        table, heading = per_atom(table, given)
+        check_size(table, heading)
+        headings.append(heading)
     if twice := set(headings) & {table.heading(name) for name in features}:
         raise InputError(f"{min(twice)} cannot be both a target and a feature.")
     for heading in headings:
@@ -159,8 +159,12 @@ def dataset(
                 "%s: %d rows have no %s, and are left out.", table.source, empty.sum(), heading
             )
         table = table.only(~empty)
-    table, perovskites = _of_one_setup(table) if targets else table, None
-    if with_formulas or (with_formulas is None and (not features or table.find("formula"))):
+    if with_formulas is None:
+        with_formulas = bool(not features or table.find("formula"))
+    if targets:
+        table = _of_one_scheme(perovskite_rows(table) if with_formulas else table)
+    perovskites = None
+    if with_formulas:
         table, perovskites = vars(compounds(table, bad_rows)).values()
     columns = {name: table.numbers(name) for name in features}
     for name, values in columns.items():

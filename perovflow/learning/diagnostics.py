@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from perovflow.learning.dataset import per_ev
 from perovflow.learning.features import Floats
 from perovflow.tables.columns import quantity
+from perovflow.thermo.units import per_ev
 
 if TYPE_CHECKING:
     from perovflow.learning.description import Described

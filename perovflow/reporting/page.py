@@ -14,6 +14,7 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
+from perovflow.campaign.destinations import writes
 from perovflow.campaign.location import campaign_folder
 from perovflow.errors import InputError
 from perovflow.figures.canvas import FORMATS, save_figure
@@ -31,7 +32,6 @@ from perovflow.reporting.methods import Methods, flattened
 from perovflow.reporting.privacy import masked
 from perovflow.reporting.scenes import scenes
 from perovflow.reporting.snapshot import Snapshot, snapshot
-from perovflow.tables.writing import check_destination
 
 ASSETS = Path(__file__).with_name("assets")
 SCRIPTS = ("text.js", "tables.js", "charts.js", "viewer.js", "page.js")
@@ -98,15 +98,14 @@ def _html(seen: Snapshot, charts: dict[str, list[Chart]]) -> str:
     )
 
 
-def _check(output: Path, figures: Path | None, format: str) -> None:
-    if output.suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"Cannot write {output}: the report is a page, so name a .html file.")
+def _check(figures: Path | None, format: str) -> None:
     if format not in FORMATS:
         raise InputError(f"Figures are saved as {', '.join(FORMATS)}, not as '{format}'.")
     if figures and figures.exists() and not figures.is_dir():
         raise InputError(f"Cannot save the figures in {figures}: it is not a folder.")
 
 
+@writes(output="page")
 def report(
     directory: Where,
     output: Where | None = None,
@@ -119,9 +118,7 @@ def report(
     """
     page = Path(output or campaign_folder(directory) / "report.html").expanduser()
     folder = None if figures is None else Path(figures).expanduser()
-    _check(page, folder, format := format.strip(". ").lower())
-    if output:
-        check_destination(page, as_table=False)
+    _check(folder, format := format.strip(". ").lower())
     seen = snapshot(directory)
     with style(), warnings.catch_warnings():
         # A cause may be in any script. The page's table has it whole.

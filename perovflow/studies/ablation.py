@@ -6,13 +6,14 @@ import statistics
 import numpy as np
 import pandas as pd
 
+from perovflow.campaign.destinations import writes
 from perovflow.errors import InputError
 from perovflow.files import Where
 from perovflow.learning.dataset import Dataset
 from perovflow.learning.vacancy_network import FEATURES, VacancyNetwork
 from perovflow.studies.training import model_of, training_rows, validated_vacancy_network
 from perovflow.tables.reading import Tabular
-from perovflow.tables.writing import check_destination, write_table
+from perovflow.tables.writing import write_table
 
 log = logging.getLogger(__name__)
 
@@ -37,6 +38,7 @@ def _summary(runs: pd.DataFrame) -> pd.DataFrame:
     return table.reset_index()
 
 
+@writes(output="table", save="model")
 def ablation(
     train: Tabular,
     test: Tabular | None = None,
@@ -54,8 +56,6 @@ def ablation(
     """
     if not 1 <= seeds <= MOST_SEEDS:
         raise InputError(f"seeds must be from 1 to {MOST_SEEDS}.")
-    check_destination(output, train, test)
-    check_destination(save, train, test, as_table=False)
     rows = training_rows(train, target, (), skip_bad_rows)
     unseen = None if test is None else training_rows(test, target, (), skip_bad_rows, fewest=1)
     if unseen and (both := np.isin(unseen.fingerprints, rows.fingerprints).sum()):

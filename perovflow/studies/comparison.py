@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 from joblib import Parallel, cpu_count, delayed
 
+from perovflow.campaign.destinations import writes
 from perovflow.errors import InputError, did_you_mean
-from perovflow.figures.canvas import check_figure, save_figure
+from perovflow.figures.canvas import save_figure
 from perovflow.figures.small_data import curve_figure, parity_figure, shap_figure
 from perovflow.files import Where
 from perovflow.learning.dataset import Dataset, dataset, numeric_columns
@@ -21,7 +22,7 @@ from perovflow.learning.validation import errors
 from perovflow.structures.glossary import needs_dft
 from perovflow.studies.training import names
 from perovflow.tables.reading import Table, Tabular, read_table
-from perovflow.tables.writing import check_destination, write_table
+from perovflow.tables.writing import write_table
 
 log = logging.getLogger(__name__)
 
@@ -97,6 +98,7 @@ def _explain(rows: Dataset, group: str, path: Where) -> None:
     save_figure(shap_figure(values[:, :count], rows.matrix, marked, rows.heading), path)
 
 
+@writes(output="table", parity="figure", shap="figure", curve="figure")
 def compare(
     table: Tabular,
     target: str,
@@ -127,9 +129,6 @@ def compare(
     """
     if repeats < 1 or seed < 0 or (workers is not None and workers < 1):
         raise InputError("The repeats and the workers must be at least 1, and the seed at least 0.")
-    check_destination(output, table)
-    for path in (parity, shap, curve):
-        check_figure(path)
     if select or shap:
         require_shap()
     chosen = _models(models)

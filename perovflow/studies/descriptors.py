@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from ase import Atoms
 
+from perovflow.campaign.destinations import writes
 from perovflow.chemistry.elements import element
 from perovflow.engines.vasp.electronic import Results, descriptors_of
 from perovflow.engines.vasp.outputs import read_run
@@ -17,7 +18,7 @@ from perovflow.files import Where
 from perovflow.structures.descriptors import geometric_descriptors
 from perovflow.structures.files import read_structure
 from perovflow.structures.glossary import RELAXED, glossary
-from perovflow.tables.writing import check_destination, write_table
+from perovflow.tables.writing import write_table
 
 log = logging.getLogger(__name__)
 
@@ -72,6 +73,7 @@ def _of_folder(folder: Path, symbols: Sequence[str]) -> dict[str, object]:
     return row
 
 
+@writes(output="table")
 def descriptors(
     paths: Where | Sequence[Where] = (),
     dopant: str | Sequence[str] = (),
@@ -84,7 +86,6 @@ def descriptors(
     given = [
         Path(p).expanduser() for p in ([paths] if isinstance(paths, str | PathLike) else paths)
     ]
-    check_destination(output, *given)
     listed = dopant.split(",") if isinstance(dopant, str) else dopant
     symbols = [element(symbol) for symbol in listed if symbol.strip()]
     if bool(given) != bool(symbols):

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from perovflow.campaign.destinations import writes
 from perovflow.errors import InputError
 from perovflow.files import Where
 from perovflow.learning.bayesian import Posterior, student_t_comparison
@@ -27,7 +28,7 @@ from perovflow.learning.saving import Model, load_model
 from perovflow.studies import training
 from perovflow.tables.columns import quantity
 from perovflow.tables.reading import Table, Tabular, read_table
-from perovflow.tables.writing import check_destination, write_table
+from perovflow.tables.writing import write_table
 
 log = logging.getLogger(__name__)
 
@@ -146,6 +147,7 @@ def _model(given: Model | Where, train: Tabular, target: str, skip: bool, seed: 
     return model
 
 
+@writes(output="table")
 def diagnose(
     model: Model | Where,
     train: Tabular,
@@ -158,7 +160,6 @@ def diagnose(
     """Compares a model's residuals on two tables. `model` may also name a kind, to be trained."""
     if seed < 0:
         raise InputError("The seed must be at least 0.")
-    check_destination(output, train, test, model)
     if target:  # before any training
         _with_target(test, target, [])
     model = _model(model, train, target, skip_bad_rows, seed)

@@ -7,22 +7,23 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
+from perovflow.campaign.destinations import writes
 from perovflow.chemistry.composition import Perovskite
 from perovflow.chemistry.elements import LOWEST_VALENCE, radius
 from perovflow.chemistry.families import A_ELEMENTS, B_ELEMENTS, family
-from perovflow.chemistry.listing import has_site_columns, read_each
-from perovflow.chemistry.notation import element_counts
+from perovflow.chemistry.formulas import compound_counts
+from perovflow.chemistry.listing import has_site_columns, perovskite_rows, read_each
 from perovflow.errors import InputError
 from perovflow.files import Where
 from perovflow.tables.reading import Tabular, read_table
-from perovflow.tables.writing import check_destination, write_table
+from perovflow.tables.writing import write_table
 
 log = logging.getLogger(__name__)
 
 
 def by_lists(formula: str, preferred: Perovskite | None) -> Perovskite | None:
     """Where elements are on both lists, `preferred` decides; or else the larger take the A site."""
-    counts = element_counts(formula)
+    counts = compound_counts(formula)
     if not (oxygen := counts.pop("O", 0)):
         return None
     halves = {symbol: round(6 * count / oxygen, 6) for symbol, count in counts.items()}
@@ -47,10 +48,10 @@ def by_lists(formula: str, preferred: Perovskite | None) -> Perovskite | None:
     return Perovskite.of({e: shares[e] for e in a}, {e: shares[e] for e in set(halves) - a})
 
 
+@writes(output="table")
 def families(table: Tabular, target: str = "e_form", output: Where | None = None) -> pd.DataFrame:
     """Each ABO3, A2BB′O6, AA′B2O6 and AA′BB′O6 of the listed elements, with its lowest value."""
-    check_destination(output, table)
-    read = read_table(table, ["formula", target])
+    read = perovskite_rows(read_table(table, ["formula", target]))
     read = read.only(read.cells[read.heading("formula")].str.contains("O").to_numpy())
     values, formulas = read.numbers(target), read.text("formula")
     stated = read_each(read) if has_site_columns(read) else [None] * len(read)

@@ -10,8 +10,9 @@ from ase import Atoms
 
 from perovflow.campaign.batch import compute, workspace
 from perovflow.campaign.calculations import ORDERINGS_TRIED, Calculations
+from perovflow.campaign.destinations import writes
 from perovflow.campaign.plan import engine_and_cell
-from perovflow.campaign.relax import listed, local_workers, read_given, result_row
+from perovflow.campaign.relax import as_given, listed, local_workers, read_given, result_row
 from perovflow.engines.choice import potential_of
 from perovflow.engines.search import KEPT
 from perovflow.errors import InputError
@@ -20,6 +21,7 @@ from perovflow.records import Calculation, Search, Variant
 from perovflow.structures.files import write_structure
 from perovflow.structures.hosts import Host
 from perovflow.structures.topology import Octahedra
+from perovflow.tables.writing import write_table
 
 if TYPE_CHECKING:
     from perovflow.campaign.relax import Given
@@ -48,6 +50,7 @@ def _by_potential(search: Calculation, variant: Variant, lowest: Variant) -> dic
     return row | energies | ({"structure": variant.geometry.atoms()} if above else {})
 
 
+@writes(output="table")
 def ground_state(
     formulas: "Given | Iterable[Given]",
     engine: Where | Mapping[str, Any] = "potential",
@@ -58,6 +61,7 @@ def ground_state(
     workers: int | None = None,
     directory: Where | None = None,
     structures: Where | None = None,
+    output: Where | None = None,
 ) -> pd.DataFrame:
     """The `top` lowest structures of each formula, the lowest first, from at most `orderings`.
 
@@ -68,11 +72,10 @@ def ground_state(
         raise InputError(
             f"top is 1 to {KEPT}, orderings at least 3, and the temperature 1 to 10,000 K."
         )
-    chosen, cell = engine_and_cell(engine, atoms=atoms)
+    given, (chosen, cell) = listed(formulas), engine_and_cell(engine, atoms=atoms)
     potential, settings = potential_of(chosen), Search(orderings=orderings, kelvin=temperature)
     wanted = [
-        Calculations("", potential).of_given(_as_host(each), cell, settings)
-        for each in listed(formulas)
+        Calculations("", potential).of_given(_as_host(each), cell, settings) for each in given
     ]
     local, rows = local_workers(chosen, wanted, workers), list[dict[str, Any]]()
     local_workers(potential, wanted, workers)
@@ -90,14 +93,16 @@ def ground_state(
             results = iter([result_row(run) for run in compute(database, chosen, runs, local)])
         else:
             results = (_by_potential(s, v, lowest_variants(s, 1)[0]) for s, v in pairs)
-    for search, variants in zip(searches, found, strict=True):
+    for each, search, variants in zip(given, searches, found, strict=True):
         own = [next(results) | {"variant": variant.name} for variant in variants]
         own.sort(
             key=lambda row: np.inf if row["energy_per_atom"] is None else row["energy_per_atom"]
         )
         properties = search.outcomes[-1].properties if search.outcomes else {}
+        spelt = as_given(each, search.formula) | {"formula": search.formula}
         rows += [
-            row | {"rank": k} | properties for k, row in enumerate(own or [result_row(search)], 1)
+            row | {"rank": k} | properties | spelt
+            for k, row in enumerate(own or [result_row(search)], 1)
         ]
     if structures is not None:
         (folder := Path(structures).expanduser()).mkdir(parents=True, exist_ok=True)
@@ -113,6 +118,10 @@ def ground_state(
         "state",
         "atoms",
     ]
-    table = pd.DataFrame(rows, columns=[*columns, *STATISTICS, "cause", "structure"])
+    table = pd.DataFrame(
+        rows, columns=[*columns, *STATISTICS, "cause", "formula_given", "file", "structure"]
+    )
     table[STATISTICS[:2]] = table[STATISTICS[:2]].convert_dtypes()  # counts
-    return table.astype({"energy_per_atom": float, "e_form": float})
+    table = table.astype({"energy_per_atom": float, "e_form": float})
+    write_table(table.drop(columns="structure"), output)
+    return table

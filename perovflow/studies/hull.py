@@ -9,15 +9,16 @@ import numpy as np
 import pandas as pd
 from ase.data import chemical_symbols
 
+from perovflow.campaign.destinations import writes
+from perovflow.chemistry.listing import with_true_formulas
 from perovflow.errors import SchemeError
 from perovflow.files import Where
 from perovflow.settings import validated
 from perovflow.tables.reading import Table, Tabular, read_table
-from perovflow.tables.writing import check_destination, write_table
+from perovflow.tables.writing import write_table
 from perovflow.thermo.competitors import (
     Competitors,
     compositions_of,
-    formation_energies,
     read_competitors,
 )
 from perovflow.thermo.hull import OXYGEN, Floats, Mixtures
@@ -25,6 +26,7 @@ from perovflow.thermo.labels import MP_2020, conflict, table_labels
 from perovflow.thermo.oxygen import log_pressure
 from perovflow.thermo.sources import OFFLINE, ONLINE, phase_source
 from perovflow.thermo.stability import Conditions, Landscape, oxygen_window
+from perovflow.thermo.units import formation_energies
 
 log = logging.getLogger(__name__)
 
@@ -104,6 +106,7 @@ def _warn_of_offset(landscape: Landscape, mixtures: Mixtures, e_form: Floats) ->
         )
 
 
+@writes(output="table")
 def hull(
     table: Tabular,
     references: Tabular | Sequence[Any] = OFFLINE,
@@ -118,7 +121,6 @@ def hull(
     of pressures in which each compound is stable.
     """
     conditions = validated(Conditions, {"temperature": temperature, "po2": po2})
-    check_destination(output, table, references)
     whole = read_table(table, ["formula", "e_form"])
     energies = formation_energies(whole)
     if not (known := np.isfinite(energies)).all():
@@ -178,5 +180,5 @@ def hull(
         ],
         axis=1,
     )
-    write_table(result, output)
+    write_table(result := with_true_formulas(result), output)
     return result

@@ -7,7 +7,9 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from perovflow.campaign.destinations import writes
 from perovflow.campaign.picks import Picks
+from perovflow.chemistry.listing import with_true_formulas
 from perovflow.errors import InputError
 from perovflow.files import Where
 from perovflow.learning.advisor import Advice, Advisor, Indices, Situation
@@ -16,10 +18,11 @@ from perovflow.learning.features import Floats
 from perovflow.learning.goal import Goal, constraint, objective
 from perovflow.learning.surrogate import Describer
 from perovflow.settings import validated
-from perovflow.studies.training import Sources, each_of, names, read_sources
+from perovflow.studies.training import Sources, names, read_sources
 from perovflow.tables.columns import quantity
 from perovflow.tables.reading import Tabular, read_table
-from perovflow.tables.writing import beside, check_destination, write_table
+from perovflow.tables.writing import beside, write_table
+from perovflow.thermo.units import per_atom
 
 log = logging.getLogger(__name__)
 
@@ -67,6 +70,7 @@ def _by_potential(rows: Dataset, directory: Where | None) -> Callable[[Indices],
     ].to_numpy()
 
 
+@writes(output="table")
 def replay(
     table: Tabular,
     target: str | Sequence[str],
@@ -90,7 +94,6 @@ def replay(
     """
     if budget < 1 or batch < 1 or seed < 0:
         raise InputError("The budget and the batch must be at least 1, and the seed at least 0.")
-    check_destination(output, table, *each_of(sources))
     targets = [target] if isinstance(target, str) else target
     windows = [
         constraint(text)
@@ -105,9 +108,17 @@ def replay(
     read = read_table(table, ["formula", *dict.fromkeys(known_by)])
     # A column may itself be called "max strain".
     objectives = [(text, 1.0) if read.find(text) else objective(text) for text in targets]
+    headings = {}
+    for name, _ in [*objectives, *windows]:
+        read, headings[name] = per_atom(read, written := read.heading(name))
+        if headings[name] != written and (threshold is not None or name in dict(windows)):
+            raise InputError(
+                f"{read.source}: '{written}' is for each formula unit, so one limit cannot serve "
+                "all its rows. Give the column for each atom."
+            )
     goal = validated(Picks, {"rule": rule, "threshold": threshold}).goal(
-        [(read.heading(name), sign) for name, sign in objectives],
-        [(read.heading(name), window) for name, window in windows],
+        [(headings[name], sign) for name, sign in objectives],
+        [(headings[name], window) for name, window in windows],
         quantity,
     )
     listed = dataset(read, goal.quantities, names(features))
@@ -130,6 +141,7 @@ def replay(
     numbers = np.array([number for number, _ in picks])
     guesses[numbers == 1] = np.nan  # before any result the scale of the target is not known
     given = rows.table.only(np.array([advice.row for _, advice in picks])).frame()
+    given = with_true_formulas(given)
     result = beside(given, batch=numbers, predicted=guesses[:, 0], predicted_std=guesses[:, 1])
     write_table(result, output)
     return result

@@ -10,13 +10,14 @@ from itertools import combinations_with_replacement, product
 import numpy as np
 import pandas as pd
 
+from perovflow.campaign.destinations import writes
 from perovflow.chemistry.composition import Compositions, Occupancy, Perovskite
 from perovflow.chemistry.elements import LOWEST_VALENCE, cation, radius
 from perovflow.chemistry.formulas import parse_formula
 from perovflow.chemistry.screening import Screens, balance
 from perovflow.errors import InputError
 from perovflow.figures import scans as figures
-from perovflow.figures.canvas import check_figure, save_figure
+from perovflow.figures.canvas import save_figure
 from perovflow.files import Where
 from perovflow.learning.dataset import Dataset
 from perovflow.learning.features import Floats
@@ -24,7 +25,7 @@ from perovflow.learning.saving import Model, load_model
 from perovflow.learning.surrogate import chunks
 from perovflow.learning.vacancy_network import FEATURES, site_averages
 from perovflow.studies.training import names
-from perovflow.tables.writing import check_destination, write_table
+from perovflow.tables.writing import write_table
 
 log = logging.getLogger(__name__)
 
@@ -128,6 +129,7 @@ def _valence(symbol: str) -> int:
     return 3 if symbol in LANTHANIDES else LOWEST_VALENCE[symbol]
 
 
+@writes(output="table", figure="figure")
 def scan(
     model: Model | Where,
     kind: str,
@@ -148,8 +150,6 @@ def scan(
         raise InputError(f"unknown scan '{kind}'. The scans are {', '.join(SCANS)}.")
     if steps is not None and not 2 <= steps <= MOST_STEPS:
         raise InputError(f"steps must be from 2 to {MOST_STEPS}.")
-    check_destination(output, model)
-    check_figure(figure)
     symbols = list(dict.fromkeys(map(cation, names(elements))))
     b, wanted = _b_site(b_site.strip()), _aim(aim)
     model = model if isinstance(model, Model) else load_model(model)

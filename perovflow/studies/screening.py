@@ -10,14 +10,16 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from perovflow.campaign.destinations import writes
 from perovflow.chemistry.composition import Compositions, Perovskite
 from perovflow.chemistry.listing import read_each
+from perovflow.chemistry.notation import is_exact
 from perovflow.chemistry.screening import Ions, Screens, balance
 from perovflow.chemistry.space import CHUNK
 from perovflow.errors import InputError
 from perovflow.files import Where
 from perovflow.tables.reading import Tabular, read_table
-from perovflow.tables.writing import check_destination, write_parts
+from perovflow.tables.writing import write_parts
 
 log = logging.getLogger(__name__)
 
@@ -85,15 +87,21 @@ def _of_table(given: Tabular, fallen: Counter[str]) -> Iterator[pd.DataFrame]:
         if bad := {k: str(each) for k, each in enumerate(read) if isinstance(each, InputError)}:
             fallen["formula"] += len(bad)
             log.warning("%s: %s", table.place(min(bad)), bad[min(bad)])
-        ions = balance(Compositions.of([each for each in read if isinstance(each, Perovskite)]))
-        rows = _rows(
-            [formulas[k] for k in good], ions, screens.failures(ions), screens, fallen
-        ).set_axis(good)
+        perovskites = [each for each in read if isinstance(each, Perovskite)]
+        ions = balance(Compositions.of(perovskites))
+        true = [
+            formulas[k] if is_exact(formulas[k]) else p.formula
+            for k, p in zip(good, perovskites, strict=True)
+        ]
+        rows = _rows(true, ions, screens.failures(ions), screens, fallen).set_axis(good)
         unread = [
             {"formula": formulas[k], "charge_neutral": False, "passed": False, "reason": why}
             for k, why in bad.items()
         ]
-        yield pd.concat([rows, pd.DataFrame(unread, index=list(bad))]).sort_index() if bad else rows
+        rows = (
+            pd.concat([rows, pd.DataFrame(unread, index=list(bad))]).sort_index() if bad else rows
+        )
+        yield rows.assign(formula_given=formulas)
 
 
 def _of_campaign(given: Any, fallen: Counter[str]) -> Iterator[pd.DataFrame]:
@@ -122,6 +130,7 @@ def screened_parts(source: Tabular | Mapping[str, Any]) -> Iterator[pd.DataFrame
         log.info("%-16s%12s survive, %s fall", name, f"{left:,}", f"{count:,}")
 
 
+@writes(output="table")
 def screen(source: Tabular | Mapping[str, Any], output: Where | None = None) -> pd.DataFrame | None:
     """A row for each composition of a campaign, or for each formula of a table.
 
@@ -129,6 +138,5 @@ def screen(source: Tabular | Mapping[str, Any], output: Where | None = None) -> 
     """
     if output is None:
         return pd.concat(screened_parts(source), ignore_index=True)
-    check_destination(output, source)
     write_parts(screened_parts(source), output)
     return None

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from perovflow.chemistry.listing import names_compounds
+from perovflow.campaign.destinations import writes
+from perovflow.chemistry.listing import names_compounds, with_true_formulas
 from perovflow.errors import InputError
 from perovflow.files import Where
 from perovflow.learning.dataset import (
@@ -19,7 +20,6 @@ from perovflow.learning.dataset import (
     Dataset,
     dataset,
     numeric_columns,
-    per_ev,
     source_dataset,
 )
 from perovflow.learning.features import Floats
@@ -40,7 +40,8 @@ from perovflow.learning.validation import (
 )
 from perovflow.tables.columns import quantity
 from perovflow.tables.reading import Table, Tabular, read_table
-from perovflow.tables.writing import beside, check_destination, write_table
+from perovflow.tables.writing import beside, write_table
+from perovflow.thermo.units import per_ev
 
 log = logging.getLogger(__name__)
 
@@ -246,6 +247,7 @@ def training_rows(
     return rows
 
 
+@writes(output="model")
 def train(
     table: Tabular,
     target: str,
@@ -266,7 +268,6 @@ def train(
         raise InputError(f"unknown model '{model}'. The models are {', '.join(KINDS)}.")
     if seed < 0:
         raise InputError("The seed must be at least 0.")
-    check_destination(output, table, *each_of(sources), as_table=False)
     rows = training_rows(table, target, names(features), skip_bad_rows)
     asked = Request(rows, read_sources(sources, rows), starter, seed)
     if kind == "default" and not (rows.perovskites or asked.sources) and len(rows) <= SMALL_UP_TO:
@@ -295,11 +296,11 @@ def _compare(model: Model, table: Table, mean: Floats, std: Floats) -> None:
         )
 
 
+@writes(output="table")
 def predict(
     model: Model | Where, table: Tabular, output: Where | None = None, skip_bad_rows: bool = False
 ) -> pd.DataFrame:
     """The table's rows in order, with `mean` and `std`. Skipped rows stay, with neither."""
-    check_destination(output, table, model)
     model = model if isinstance(model, Model) else load_model(model)
     read = read_table(table, ["formula", *model.features])
     found = pd.DataFrame(np.nan, read.cells.index, ["mean", "std"])
@@ -315,6 +316,6 @@ def predict(
     given = read.frame()
     if isinstance(table, pd.DataFrame):  # whose empty rows and index stay
         given, (mean, std) = table, found.reindex(range(2, len(table) + 2)).to_numpy().T
-    result = beside(given, mean=mean, std=std)
+    result = beside(with_true_formulas(given), mean=mean, std=std)
     write_table(result, output)
     return result

@@ -12,6 +12,7 @@ from ase import Atoms
 
 from perovflow.campaign.batch import compute, workspace
 from perovflow.campaign.calculations import Calculations
+from perovflow.campaign.destinations import writes
 from perovflow.campaign.energies import save_results
 from perovflow.campaign.plan import engine_and_cell
 from perovflow.campaign.relax import as_given, listed, local_workers, read_given
@@ -22,6 +23,7 @@ from perovflow.files import Where
 from perovflow.records import Calculation, Vacancies
 from perovflow.settings import validated
 from perovflow.structures.cell import Cell
+from perovflow.tables.writing import write_table
 from perovflow.thermo.stability import Conditions
 from perovflow.thermo.vacancies import OxygenReference, in_gas, summary
 
@@ -35,6 +37,7 @@ COLUMNS = [
     *("formula", "e_vac", "e_vac_min", "e_vac_std", "engine", "e_vac_boltzmann", "delta"),
     *("delta_is_lower_bound", "temperature", "po2", "size_change", "atoms"),
     *("sites", "sampled", "host_lowered", "oxygen_reference", "state", "file", "cause"),
+    *("formula_given", "perovskite"),
 ]
 SITE_COLUMNS = ["formula", "site", "multiplicity", "e_vac", "difference", "id"]
 STAGES_COST = 40  # relaxations of the compound's own cell
@@ -51,6 +54,7 @@ def _rows(
         "formula": host.formula,
         "engine": host.engine,
         "file": "",
+        "perovskite": host.is_perovskite,
         "cause": found.cause,
     }
     row |= {"state": "failed" if host.state == "done" else host.state}
@@ -138,6 +142,7 @@ def _is_folder(given: object) -> bool:
     return False
 
 
+@writes(output="table", by_site="table")
 def vacancy(
     structures: "Given | Iterable[Given]",
     engine: Where | Mapping[str, Any] = "potential",
@@ -149,6 +154,8 @@ def vacancy(
     oxygen: float | None = None,
     workers: int | None = None,
     directory: Where | None = None,
+    output: Where | None = None,
+    by_site: Where | None = None,
 ) -> pd.DataFrame:
     """A row for each formula or structure, in eV for each neutral oxygen vacancy.
 
@@ -167,10 +174,15 @@ def vacancy(
         hosts, references = _stored(given[0])
     else:
         hosts, references = _computed(given, engine, settings, workers, directory)
-    rows, by_site = zip(*(_rows(host, references, gas, oxygen) for host in hosts), strict=True)
+    rows, sited = zip(*(_rows(host, references, gas, oxygen) for host in hosts), strict=True)
     named = (
-        rows if stored else [row | as_given(each) for row, each in zip(rows, given, strict=True)]
+        rows
+        if stored
+        else [row | as_given(each, row["formula"]) for row, each in zip(rows, given, strict=True)]
     )
     table = pd.DataFrame(named, columns=COLUMNS).astype(dict.fromkeys(NUMBERS, float))
-    table.attrs["sites"] = [{k: site[k] for k in SITE_COLUMNS} for each in by_site for site in each]
-    return table.astype({"atoms": "Int64", "sites": "Int64"})
+    table.attrs["sites"] = [{k: site[k] for k in SITE_COLUMNS} for each in sited for site in each]
+    table = table.astype({"atoms": "Int64", "sites": "Int64"})
+    write_table(table, output)
+    write_table(pd.DataFrame(table.attrs["sites"], columns=SITE_COLUMNS), by_site)
+    return table

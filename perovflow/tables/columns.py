@@ -46,7 +46,7 @@ def in_ev_per_atom(heading: str) -> float | None:
 def are_units(row: Sequence[str]) -> bool:
     """Whether this row, below a header, gives the columns' units, or dashes for none."""
     cells = [text for cell in row if (text := cell.strip(" -"))]
-    bracketed = all(re.fullmatch(r"\([^()]*\)|\[.*\]", cell) for cell in cells)
+    bracketed = all(re.fullmatch(r"\([^()]*\)|\[[^\[\]]*\]", cell) for cell in cells)
     energy = any(ENERGY.fullmatch(plain(cell)) for cell in cells)
     numbers = any(re.match(r"[(\[]?[-+\u2212]?[.,]?\d(?!/)", cell) for cell in cells)
     return (bracketed or energy) and not numbers

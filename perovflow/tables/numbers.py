@@ -4,7 +4,8 @@ import pandas as pd
 
 # Full-width forms, but not all that Unicode counts as the same: 10² must not become 102.
 TYPESET = {code + 0xFEE0: code for code in range(0x21, 0x7F)} | {
-    ord(name): "-" for name in ("\N{MINUS SIGN}", "\N{EN DASH}")
+    ord(name): "-"
+    for name in "\N{MINUS SIGN}\N{EN DASH}\N{HYPHEN}\N{NON-BREAKING HYPHEN}\N{FIGURE DASH}"
 }
 
 

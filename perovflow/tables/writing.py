@@ -1,11 +1,9 @@
 """Writes results as CSV that is safe to open in a spreadsheet."""
 
 from collections.abc import Iterable
-from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from perovflow.errors import InputError
 from perovflow.files import Where
 
 if TYPE_CHECKING:
@@ -28,26 +26,8 @@ def _as_text(column: "Series") -> "Series":
     return text.where(text.str.fullmatch(NUMBER, na=False), guarded)
 
 
-def check_destination(given: Where | None, *inputs: object, as_table: bool = True) -> None:
-    """For use before long work, so that its results have somewhere to go, and replace no input."""
-    if given is None:
-        return
-    path = Path(given).expanduser()
-    for named in (str(each) for each in inputs if isinstance(each, str | PathLike)):
-        files = (Path(name).expanduser() for name in (named, named.rpartition(":")[0]))
-        if path.exists() and any(file.is_file() and file.samefile(path) for file in files):
-            raise InputError(f"Cannot write {path}: it is an input, which would be lost.")
-    if path.is_dir() or not path.parent.is_dir():
-        raise InputError(f"Cannot write {path}: it is a folder, or its folder does not exist.")
-    if not as_table and path.suffix.lower() in (".csv", ".tsv", ".xlsx", ".parquet", ".yaml"):
-        raise InputError(f"Cannot write {path}: this is no table, so give it another name.")
-    if as_table and path.suffix.lower() not in (".csv", ".txt", ""):
-        raise InputError(f"Cannot write {path}: results are CSV, so name a .csv file.")
-
-
 def write_parts(parts: Iterable["DataFrame"], path: Where) -> None:
     """One table, which need never be in memory whole."""
-    check_destination(path)
     for k, part in enumerate(parts):
         names = _as_text(part.columns.to_series().astype("string"))
         safe = part.apply(_as_text) if len(part) else part

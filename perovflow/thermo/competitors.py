@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import combinations
+from itertools import combinations, compress
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -16,14 +16,14 @@ from numpy.typing import NDArray
 
 from perovflow.chemistry.composition import reduced_formula
 from perovflow.chemistry.elements import element
-from perovflow.chemistry.notation import element_counts
+from perovflow.chemistry.formulas import compound_counts
 from perovflow.errors import InputError, SchemeError
-from perovflow.tables.columns import in_ev_per_atom
 from perovflow.tables.reading import MAX_BYTES, Table, Tabular, read_table
-from perovflow.thermo.hull import OXYGEN, Floats, Hull, Mixtures
+from perovflow.thermo.hull import OXYGEN, Hull, Mixtures
 from perovflow.thermo.labels import Labels, corrections, functional, one_scheme, table_labels
+from perovflow.thermo.units import formation_energies
 
-LOWEST_BELIEVABLE = -6.0  # eV/atom; no compound's formation energy is below -4.7
+MIXING = "Mixing"  # in the name of pymatgen's class for it
 
 
 @dataclass(frozen=True)
@@ -58,25 +58,11 @@ class Competitors:
             raise SchemeError(f"{self.name} has no entry with {users}.")
 
 
-def formation_energies(table: Table) -> Floats:
-    """In eV/atom; NaN where a cell is empty."""
-    heading = table.heading("e_form")
-    if (factor := in_ev_per_atom(heading)) is None:
-        raise InputError(f"{table.source}: the unit of '{heading}' is not an energy per atom.")
-    values = factor * table.numbers(heading)
-    if (low := values < LOWEST_BELIEVABLE).any():
-        raise InputError(
-            f"{table.place(row := int(low.argmax()))}: {values[row]:g} eV/atom is no formation "
-            "energy. Is it a total energy, or per formula unit, or in meV?"
-        )
-    return values
-
-
 def compositions_of(table: Table) -> Mixtures:
     counts = []
     for row, formula in enumerate(table.text("formula")):
         try:
-            counts.append(element_counts(formula))
+            counts.append(compound_counts(formula))
         except InputError as error:
             raise InputError(f"{table.place(row)}: {error}") from None
     return Mixtures.of(counts)
@@ -99,6 +85,51 @@ def _correction(entry: Mapping[str, Any]) -> tuple[float, str]:
     return amount, "+".join(sorted(sets)) or ("unnamed corrections" if amount else "")
 
 
+def _labels(
+    source: str,
+    names: list[str],
+    entries: Sequence[Mapping[str, Any]],
+    sets: Sequence[str],
+    counts: list[dict[str, float]],
+) -> Labels:
+    """The scheme that all the entries share. Raises SchemeError, naming them, if there is none."""
+    runs = [functional((x.get("parameters") or {}).get("run_type")) for x in entries]
+    compounds = [len(each) > 1 for each in counts]
+    # The Materials Project's mixing scheme shifts r2SCAN entries onto the GGA hull, or, where
+    # r2SCAN gives the hull, the GGA ones onto that. Either way all of one functional are shifted.
+    shifted = [MIXING in name for name in sets]
+    one_scheme(
+        source,
+        "entries with and without the adjustment that mixes GGA with r2SCAN",
+        (
+            (name, "the adjustment" * moved)
+            for name, run, moved, compound in zip(names, runs, shifted, compounds, strict=True)
+            if moved or (compound and run in compress(runs, shifted))
+        ),
+    )
+    unshifted = [pair for *pair, moved in zip(names, runs, shifted, strict=True) if not moved]
+    kind = one_scheme(source, "functionals", ((name, run) for name, run in unshifted if run))
+    # Every oxide gets a correction from any set, so one that has none was left out.
+    one_scheme(
+        source,
+        "sets of corrections",
+        (
+            (name, used)
+            for name, used, moved, each in zip(names, sets, shifted, counts, strict=True)
+            if not moved and (used or ("O" in each and len(each) > 1))
+        ),
+    )
+    if any(shifted):
+        if not {"R2SCAN", "GGA"} <= set(runs):
+            moved = ", ".join(list(compress(names, shifted))[:5])
+            raise SchemeError(
+                f"{source} has the adjustment that mixes GGA with r2SCAN on {moved}, but does "
+                "not hold entries of both functionals."
+            )
+        return {"functional": "GGA_GGA+U_R2SCAN"}
+    return {"corrections": corrections(max(sets, key=len))} | ({"functional": kind} if kind else {})
+
+
 def of_entries(entries: Sequence[Mapping[str, Any]], source: str) -> Competitors:
     """From pymatgen entries as plain dicts, with total energies and their corrections."""
     counts = [
@@ -116,22 +147,7 @@ def of_entries(entries: Sequence[Mapping[str, Any]], source: str) -> Competitors
         for k, (x, f) in enumerate(zip(entries, formulas, strict=True))
     ]
     amounts, sets = zip(*map(_correction, entries), strict=True)
-    labels = {"corrections": corrections(max(sets, key=len))}
-    if any("Mixing" in name for name in sets):
-        labels = {"functional": "GGA_GGA+U_R2SCAN"}
-    else:
-        runs = (functional((x.get("parameters") or {}).get("run_type")) for x in entries)
-        kind = one_scheme(
-            source, "functionals", (pair for pair in zip(names, runs, strict=True) if pair[1])
-        )
-        labels |= {"functional": kind} if kind else {}
-        # Every oxide gets a correction from any set, so one that has none was left out.
-        labelled = (
-            pair
-            for *pair, c in zip(names, sets, counts, strict=True)
-            if pair[1] or ("O" in c and len(c) > 1)
-        )
-        one_scheme(source, "sets of corrections", labelled)  # type: ignore[arg-type]
+    labels = _labels(source, names, entries, sets, counts)
     mixtures = Mixtures.of(counts)
     per_atom = (np.array([float(x["energy"]) for x in entries]) + amounts) / [
         sum(c.values()) for c in counts
