@@ -12,6 +12,7 @@ import numpy as np
 from perovflow.campaign.schema import Campaign
 from perovflow.campaign.stability import scheme_key
 from perovflow.chemistry.composition import Perovskite
+from perovflow.chemistry.ytterbium import ESTIMATED
 from perovflow.engines.base import Engine
 from perovflow.engines.potential import Potential
 from perovflow.errors import InputError, SchemeError
@@ -55,7 +56,9 @@ def offline_phases(
     )
     if compute:
         _require_offline({symbol for system in wanted for symbol in system})
-    folder = cache_folder() / f"phases-{digest([Potential().scheme.id, list(prototypes())])}"
+    folder = (
+        cache_folder() / f"phases-{digest([Potential().scheme.id, list(prototypes()), ESTIMATED])}"
+    )
     found = {system: shipped_phases()[system] for system in wanted if system in shipped_phases()}
     for system in (system for system in wanted if compute and system not in found):
         file = folder / f"{'-'.join(system)}.json"

@@ -20,6 +20,7 @@ from perovflow.chemistry.candidates import Candidates
 from perovflow.chemistry.composition import Perovskite, share_text
 from perovflow.chemistry.elements import LOWEST_VALENCE, radius
 from perovflow.chemistry.families import A_ELEMENTS, B_ELEMENTS
+from perovflow.chemistry.ytterbium import ESTIMATED, wrong_valence
 from perovflow.engines.phases import low_phases, lowest_of_each
 from perovflow.engines.potential import UNTRAINED, Potential
 from perovflow.execution.local import Local
@@ -81,6 +82,8 @@ def write_starter(work: Path) -> None:
     )
     lines = [f"{LABEL}{caveat}formula,e_form\n"]
     for compound, result in zip(compounds, results, strict=True):
+        if wrong_valence(compound.counts, ESTIMATED):
+            continue
         found = formation_energy(result.updated(energy=result.outcomes[-1].energy), references)
         formula = f"({compound.a.text(1)})({compound.b.text(1)})O{share_text(3 - compound.delta)}"
         lines.append(f"{formula},{found.e_form:.4f}\n")

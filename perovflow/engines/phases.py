@@ -30,7 +30,7 @@ def lowest_of_each(phases: list[Phase]) -> list[Phase]:
 def _settle(atoms: Atoms, steps: int) -> tuple[float, bool]:
     """Moves the atoms. Returns their energy, and whether they have come to rest."""
     engine = Potential()
-    atoms.calc = engine.calculator
+    atoms.calc = engine.calculator_for(set(atoms.symbols))
     result = relax(atoms, engine.fmax, steps, True, TOLERANCE)
     return result.energy, result.converged and result.calls <= steps
 

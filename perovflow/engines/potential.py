@@ -10,6 +10,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, JsonValue, StringConstraints
 
+from perovflow.chemistry.ytterbium import ESTIMATED
 from perovflow.engines.base import Engine, Step, versions
 from perovflow.engines.calculators import BUILT_IN, CalculatorSource, calculator_source
 from perovflow.errors import InputError
@@ -89,25 +90,39 @@ class Potential(Engine):
     def calculator(self) -> Any:
         return LENT.get() or _calculator(calculator_source(self.model), json.dumps(self.options))
 
+    def basis(self, symbol: str) -> str | None:
+        """A model on the Materials Project's scale has learnt Yb from its withdrawn results."""
+        return ESTIMATED if symbol == "Yb" and self.scale != "own" else None
+
+    def calculator_for(self, symbols: Collection[str]) -> Any:
+        if "Yb" in symbols and self.basis("Yb"):
+            from perovflow.engines.ytterbium import TrivalentYtterbium
+
+            return TrivalentYtterbium(self.calculator)
+        return self.calculator
+
     def prepare(self, step: str = "") -> None:
         import_module("perovflow.engines.optimizer")
         _ = self.calculator
 
     def run(self, step: Step) -> Outcome:
+        symbols = step.start.geometry.counts
+        calculator = self.calculator_for(symbols)
         more: dict[str, Any] = {
-            "versions": versions("sevenn", "torch") if self.model in BUILT_IN else {}
+            "versions": versions("sevenn", "torch") if self.model in BUILT_IN else {},
+            "basis": {symbol: text for symbol in symbols if (text := self.basis(symbol))},
         }
         calls = 0
         if step.start.search:
             from perovflow.engines.search import Searcher
 
-            found = Searcher(step.start, self.calculator).run()
+            found = Searcher(step.start, calculator).run()
             step, calls = (
                 replace(step, start=step.start.moved_to(Geometry.of(found.atoms)), earlier=[]),
                 found.calls,
             )
             more |= {"variants": found.variants, "properties": found.properties}
-        outcome = relaxed(step, self.calculator, self.fmax, self.max_steps)
+        outcome = relaxed(step, calculator, self.fmax, self.max_steps)
         return outcome.model_copy(update=more | {"ionic_steps": outcome.ionic_steps + calls})
 
     def problems(self, elements: Collection[str]) -> list[str]:

@@ -14,6 +14,7 @@ from ase import Atoms
 from perovflow.chemistry.composition import Compositions, Perovskite, reduced_formula
 from perovflow.chemistry.elements import OXYGEN_RADIUS, radius, valences
 from perovflow.chemistry.screening import balance
+from perovflow.chemistry.ytterbium import is_trivalent
 from perovflow.structures.build import start_from_formula
 from perovflow.structures.tilts import rattle
 
@@ -21,6 +22,11 @@ from perovflow.structures.tilts import rattle
 REACH = {1: ([0.45], [0.45]), 2: ([0.19, 0.2], [0.32, 0.2])}
 WIDE = ([0.32, 0.2], [0.32, 0.2])
 PEROVSKITE_T = (0.84, 1.12)
+
+
+def _charges(symbol: str) -> tuple[int, ...]:
+    """Yb is computed as the trivalent ion, so its divalent oxides are not tried."""
+    return (3,) if symbol == "Yb" else valences(symbol)
 
 
 @dataclass(frozen=True)
@@ -68,7 +74,7 @@ class Prototype:
         old = np.array([radius(e, q, "B") for e, q in self.ions])
         weights = [self.counts[e] for e, _ in self.ions]
         reach = WIDE if "wide" in self.options else REACH[len(old)]
-        for charges in product(*map(valences, cations)):
+        for charges in product(*map(_charges, cations)):
             new = np.array([radius(e, q, "B") for e, q in zip(cations, charges, strict=True)])
             if (
                 self._charge(charges) == self._charge([q for _, q in self.ions])
@@ -116,6 +122,7 @@ def _perovskites(a: str, b: str) -> Iterator[Trial]:
         compound = Perovskite.of({a: "1"}, octahedra)
         ions = balance(Compositions.of([compound]))
         roomy = name == "perovskite" or radius(a, valences(a)[0], "B") > 0.95
+        roomy = roomy and ("Yb" not in (a, b) or is_trivalent(compound.counts))
         if roomy and ions.charge_neutral[0] and PEROVSKITE_T[0] < ions.t[0] < PEROVSKITE_T[1]:
             yield Trial(name, (a, b), start_from_formula(compound, 4))
 

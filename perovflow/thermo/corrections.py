@@ -5,6 +5,7 @@ one short O-O distance relabel every oxygen of a cell. Here that happens only in
 superoxide or ozonide: several O-O bonds, which hold over a quarter of the oxygens.
 """
 
+from collections.abc import Collection
 from functools import cache
 from importlib.metadata import distribution
 from pathlib import Path
@@ -18,6 +19,7 @@ from perovflow.structures.neighbours import nearest, pairs_within
 
 # Å: the longest O-O bonds that the Materials Project calls superoxide and peroxide.
 SUPEROXIDE, PEROXIDE = 1.35 * 1.05, 1.49 * 1.05
+LONGEST_BOND = 3.0  # Å, from a transition metal to O or F
 
 
 @cache
@@ -54,19 +56,43 @@ def _is_anion(atoms: Atoms, symbol: str) -> bool:
     return bool(np.mean([Element(other).X for other in atoms.symbols[closest]]) < Element(symbol).X)
 
 
+def _hubbard_corrections(symbols: Collection[str]) -> dict[str, float]:
+    """For each atom of the metals that get U, which they do in oxides and fluorides only."""
+    tables = _values()["GGAUMixingCorrections"]
+    table: dict[str, float] = next((tables[e] for e in ("F", "O") if e in symbols), {})
+    return {symbol: table[symbol] for symbol in symbols if symbol in table}
+
+
+def hubbard_metals(symbols: Collection[str]) -> set[str]:
+    """Those of a compound's elements that the Materials Project gives a U."""
+    return set(_hubbard_corrections(symbols))
+
+
+def stranded_metals(atoms: Atoms) -> set[str]:
+    """The metals that have U for the sake of an O or F in the cell, but are not all bonded to one.
+
+    A potential sees only an atom's neighbours, so it gives such an atom the energy without U.
+    """
+    if not (metals := hubbard_metals(set(atoms.symbols))):
+        return set()
+    i, j, _ = pairs_within(atoms, LONGEST_BOND)
+    bonded = np.isin(np.arange(len(atoms)), i[np.isin(atoms.numbers[j], (8, 9))])
+    return metals & set(atoms.symbols[~bonded])
+
+
+def corrections_by_element(atoms: Atoms) -> dict[str, float]:
+    """eV for each atom of each element of this cell."""
+    counts = atoms.symbols.formula.count()
+    found = dict.fromkeys(counts, 0.0)
+    if len(counts) == 1:
+        return found
+    anions = _values()["CompositionCorrections"]
+    found |= {e: anions[e] for e in counts if e in anions and _is_anion(atoms, e)}
+    found |= {"O": _oxygen_correction(atoms) / counts["O"]} if "O" in counts else {}
+    return found | _hubbard_corrections(counts)
+
+
 def mp2020_correction(atoms: Atoms) -> float:
     """eV to add to a raw Materials Project energy of this cell."""
-    from pymatgen.core import Element
-
-    counts = atoms.symbols.formula.count()
-    if len(counts) == 1:
-        return 0.0
-    most_negative = max(counts, key=lambda symbol: Element(symbol).X)
-    anion, hubbard = _values()["CompositionCorrections"], _values()["GGAUMixingCorrections"]
-    total = sum(
-        anion[symbol] * counts[symbol]
-        for symbol in counts
-        if symbol in anion and _is_anion(atoms, symbol)
-    )
-    total += sum(value * counts.get(e, 0) for e, value in hubbard.get(most_negative, {}).items())
-    return float(total + (_oxygen_correction(atoms) if "O" in counts else 0))
+    each = corrections_by_element(atoms)
+    return float(sum(each[symbol] * n for symbol, n in atoms.symbols.formula.count().items()))

@@ -3,9 +3,10 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from perovflow.chemistry.ytterbium import wrong_valence
 from perovflow.errors import SchemeError
 from perovflow.records import Calculation
-from perovflow.thermo.corrections import mp2020_correction
+from perovflow.thermo.corrections import mp2020_correction, stranded_metals
 from perovflow.thermo.references import shipped_energy
 
 
@@ -41,13 +42,27 @@ def element_energy(
     return min(((c.total / c.atoms, c.id) for c in own), default=None)
 
 
+def _off_scale(calculation: Calculation) -> str:
+    """Why its energy is not on the scale of its own scheme, if it is not."""
+    geometry, basis = calculation.geometry, calculation.outcomes[-1].basis
+    if cause := wrong_valence(geometry.counts, basis.get("Yb", "")):
+        return cause
+    by_local_model = (calculation.origin, calculation.scale) == ("potential", "mp")
+    if by_local_model and (metals := stranded_metals(geometry.atoms())):
+        return (
+            f"some of its {' and '.join(sorted(metals))} is bonded to no O or F, so the potential "
+            "gives it no U, while the Materials Project's correction assumes U on all of it"
+        )
+    return ""
+
+
 def formation_energy(calculation: Calculation, references: list[Calculation]) -> Formation:
     """Raises SchemeError if an element has no reference on this calculation's own scale."""
     result = calculation.outcomes[-1]
     if calculation.energy is None or result.geometry is None:
         raise SchemeError(f"{calculation.formula} has no usable energy.")
-    if calculation.excluded:
-        raise SchemeError(f"no formation energy: {calculation.excluded}")
+    if cause := calculation.excluded or _off_scale(calculation):
+        raise SchemeError(f"no formation energy: {cause}")
     counts = result.geometry.counts
     used = {e: found for e in counts if (found := element_energy(e, calculation, references))}
     if missing := sorted(set(counts) - set(used)):

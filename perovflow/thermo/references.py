@@ -41,7 +41,11 @@ def reference_start(symbol: str) -> Start:
             [symbol] * 2, [(4, 4, 4), (4, 4, 4 + bond)], cell=(10, 10.5, 11), magmoms=[moment] * 2
         )
         return Start(geometry=Geometry.of(pair), fixed_cell=True, reference=True)
-    if entry := _polymorphs().get(symbol):
+    if symbol == "Yb":  # computed as trivalent, and so hexagonal like Tm and Lu
+        from ase.build import bulk
+
+        atoms = bulk("Yb", "hcp", a=3.53, c=5.5)
+    elif entry := _polymorphs().get(symbol):
         from ase.spacegroup.symmetrize import refine_symmetry
 
         limit = min(entry["energy_per_atom"]) + AS_GOOD
@@ -58,10 +62,9 @@ def reference_start(symbol: str) -> Start:
         refine_symmetry(atoms, symprec=0.01)  # or DFT would need every k-point
         atoms.set_cell(atoms.cell.minkowski_reduce()[0])  # a skewed cell needs a huge grid
     elif symbol in NOT_SHIPPED:
-        from ase.build import bulk
         from ase.collections import dcdft
 
-        atoms = dcdft[symbol] if dcdft.has(symbol) else bulk(symbol)
+        atoms = dcdft[symbol]
     else:
         raise SchemeError(f"There is no reference structure for {symbol}.")
     return Start(geometry=Geometry.of(atoms), reference=True)

@@ -8,7 +8,7 @@ from scipy.special import expit, softmax
 
 from perovflow.errors import SchemeError
 from perovflow.records import Calculation, Vacancies
-from perovflow.thermo.corrections import oxide_correction
+from perovflow.thermo.corrections import corrections_by_element
 from perovflow.thermo.formation import element_energy
 from perovflow.thermo.hull import Floats
 from perovflow.thermo.oxygen import oxygen_potential
@@ -31,7 +31,9 @@ class OxygenReference:
         """On the scale of its formation energy. Raises SchemeError if that has no O2."""
         if not (found := element_energy("O", calculation, references)):
             raise SchemeError("no vacancy energy: O2 has not been computed in this scheme")
-        correction = -oxide_correction() * (calculation.scale == "mp")
+        correction = 0.0
+        if calculation.scale == "mp":  # a peroxide's oxygen has a correction of its own
+            correction = -corrections_by_element(calculation.geometry.atoms())["O"]
         said = {
             "mp": f"MP2020 correction {correction:+.3f} eV",
             "mp2020": "the MP2020 correction is in the energies",
