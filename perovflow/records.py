@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field
 if TYPE_CHECKING:
     from ase import Atoms
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 Vector = tuple[float, float, float]
 Kind = Literal[
@@ -26,6 +26,7 @@ Kind = Literal[
     "verification",
     "vacancy",
     "host",
+    "property",
 ]
 Origin = Literal["potential", "dft", "imported"]
 Scale = Literal["mp", "mp2020", "own"]
@@ -36,6 +37,10 @@ State = Literal["waiting", "running", "cancelled"] | Result
 Ending = Literal[
     "finished", "interrupted", "crashed", "hung", "out_of_time", "cancelled", "refused"
 ]
+
+
+OPEN = ["waiting", "running"]
+FAILURES = ["failed", "unconverged"]
 
 
 def digest(content: object) -> str:
@@ -109,6 +114,7 @@ class Start(Record):
     fixed: list[int] = Field([], description="Atoms that stay where they are.")
     dopants: list[int] = Field([], description="Atoms whose surroundings are to be described.")
     continued: bool = Field(False, description="Its moments are an earlier result's, and stay.")
+    may_transform: bool = Field(False, description="It counts in whatever structure it ends.")
 
     def atoms(self, geometry: Geometry | None = None) -> "Atoms":
         """Its own geometry or a later one, with the same atoms fixed."""
@@ -196,7 +202,6 @@ class VacancySite(Record):
 class Vacancies(Record):
     """A compound's neutral oxygen vacancies. With a cause, they have no energy."""
 
-    settings: str = Field("", description="A hash of the settings that chose its cell and sites.")
     cause: str = ""
     sites: list[VacancySite] = []
     atoms: int = Field(0, description="Of the host's cell.")
@@ -205,6 +210,13 @@ class Vacancies(Record):
     sampled: bool = Field(False, description="True if some distinct sites were not computed.")
     lowered: float = Field(0, description="How far the defects led the host down.")
     size_change: float | None = Field(None, description="Of the lowest, in twice the cell.")
+
+
+class Derivation(Record):
+    """How the further calculations for one property of a compound have ended."""
+
+    settings: str = Field("", description="A hash of the settings that they were made with.")
+    cause: str = Field("", description="Why the property has no value, if it has none.")
 
 
 class Calculation(Record):
@@ -236,7 +248,7 @@ class Calculation(Record):
         "", description="Which structure of its formula this is, if one of several."
     )
     start: Start | None = None
-    parent: str = Field("", description="Of a defect: the id of the compound that it belongs to.")
+    parent: str = Field("", description="Of a defect or other follow-up: the id of the compound that it belongs to.")
     configuration: Configuration | None = None
     prediction: Prediction | None = Field(None, description="Of e_form.")
     predictions: dict[str, Prediction] = Field({}, description="Of the goal's other quantities.")
@@ -247,8 +259,10 @@ class Calculation(Record):
     atoms: int = 0
     e_form: float | None = Field(None, description="eV/atom, derived from `energy`.")
     properties: dict[str, float] = Field({}, description="Others that a campaign can aim at.")
+    derivations: dict[str, Derivation] = Field({}, description="By the property's name.")
     vacancies: Vacancies | None = None
-    measured_from: str = Field("", description="The reference of its e_vac or e_dopant.")
+    measured_from: str = Field("", description="The reference of its defects' energies.")
+    note: str = Field("", description="What must be said beside its numbers.")
     core_hours: float = 0
     folder: str = ""
     reused_from: str = Field("", description="The campaign that computed it, if another one.")
@@ -283,6 +297,19 @@ class Calculation(Record):
         return self.updated(state="waiting", cause="", ended="", retried_at=len(self.attempts))
 
 
+def scale_key(scheme_id: str, scale: str) -> str:
+    """Names the formation energies that may be subtracted from each other."""
+    return f"{scheme_id} {scale}"
+
+
+class Quantity(Record):
+    """How a property is shown to people."""
+
+    label: str
+    unit: str = ""
+    digits: int = 3
+
+
 class CampaignRecord(Record):
     """A campaign as it was last run."""
 
@@ -290,8 +317,16 @@ class CampaignRecord(Record):
     key: str
     directory: str = Field("", description="Its folder, where other campaigns find its runs.")
     settings: dict[str, Any] = Field({}, description="The campaign file, with its defaults.")
+    defaults: dict[str, dict[str, Any]] = Field(
+        {}, description="By section, the defaults of its first run, which it keeps."
+    )
+    site_vasp: dict[str, Any] | None = Field(
+        None, description="The VASP settings of its site file; null if they were not recorded."
+    )
     setup: str = ""
     engine: str = ""
+    scheme: str = Field("", description="The scheme and scale of its results.")
+    quantities: dict[str, Quantity] = Field({}, description="The properties that it aims at.")
     candidates: int = Field(0, description="Compositions that passed the screens.")
     stops: int = Field(
         0, description="Each `cancel` adds one, and drivers that see it change stop."
@@ -301,21 +336,69 @@ class CampaignRecord(Record):
     refused_since: str = ""
 
 
+class Verification(Record):
+    """What a candidate's further calculations have shown. None of it depends on the hull."""
+
+    candidate: str = Field(description="Its calculation's id.")
+    formula: str
+    engine: str
+    origin: Origin
+    calculation: str = Field("", description="The id of the lowest result; empty if there is none.")
+    collapsed: bool = Field(False, description="True if it did not stay a perovskite.")
+    above_polymorph: float | None = Field(
+        None, description="eV/atom above the lowest other structure type."
+    )
+    values: dict[str, float] = Field({}, description="Properties other than e_form, by name.")
+    evidence: list[str] = []
+    doubts: list[str] = Field([], description="What keeps it from being confirmed.")
+
+
 class Judgement(Record):
-    """What `verify` made of a candidate."""
+    """A verification set against the hull as it stands."""
 
     candidate: str = Field(description="Its calculation's id.")
     formula: str
     verdict: Literal["confirmed", "metastable", "unstable", "inconclusive"]
     e_form: float | None = None
     e_above_hull: float | None = None
+    e_above_hull_unit: str = ""
     decomposes_to: str = ""
     engine: str
     origin: Origin
-    references: str
-    basis: str = Field(description="A hash of the settings that it rests on.")
-    calculation: str = Field("", description="The id of the one with the lowest perovskite.")
+    references: str = ""
+    calculation: str = Field("", description="The id of the lowest result.")
+    values: dict[str, float] = {}
     evidence: list[str]
+
+
+class PhaseSet(Record):
+    """The phases that compounds compete with."""
+
+    source: str = Field(description="Where they came from.")
+    phases: list[tuple[str, str, str, float]] = Field(
+        [], description="Formula, structure type, cations and e_form."
+    )
+    complete: bool = Field(False, description="Whether they are meant to be all that are known.")
+    searched: list[str] | None = Field(
+        None, description="The chemical systems that were looked up, as Ba-O-Ti; null for all."
+    )
+    potential: str = Field(
+        "",
+        description="Of the offline set, the potential's scheme and scale. For any other engine "
+        "these phases only say what it must compute.",
+    )
+
+    def name(self, engine: str) -> str:
+        """As the results of that engine meet them."""
+        return self.source + f", by {engine} (incomplete)" * bool(self.potential)
+
+
+class Summary(Record):
+    """What `status` shows, kept because a large campaign takes seconds to rank."""
+
+    results: str = Field(description="Names the results that it was derived from.")
+    leaders: list[dict[str, Any]] = []
+    judgements: list[Judgement] = []
 
 
 class Findings(Record):
@@ -323,20 +406,12 @@ class Findings(Record):
 
     format: int = FORMAT_VERSION
     key: str
-    phases: list[tuple[str, str, str, float]] = Field(
-        [], description="Competing ones: formula, structure type, cations and e_form."
-    )
-    scheme: str = Field("", description="The scheme and scale of the results that they meet.")
-    oxygen_potential: float | None = Field(None, description="Of a system open to oxygen, in eV.")
-    phase_set: str = Field("", description="Where they came from.")
-    complete: bool = Field(False, description="Whether they are meant to be all that are known.")
-    by_engine: bool = Field(
-        False, description="True if they only say what the engine must compute."
-    )
-    leaders: list[dict[str, Any]] = Field([], description="The best candidates, for `status`.")
+    phase_set: PhaseSet | None = None
     left_to_find: float | None = None
     sources: list[str] = Field([], description="For each, whether the transfer from it holds.")
-    judgements: list[Judgement] = []
+    verifications: list[Verification] = []
+    stopped: str = Field("", description="Why it has stopped short of its budget, if it has.")
+    summary: Summary | None = None
 
 
 class Task(Record):

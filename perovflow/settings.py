@@ -1,5 +1,13 @@
 """The base of everything a user configures: frozen, forgiving of spelling, strict on meaning."""
 
+from collections.abc import Sequence
+import json
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+from importlib.resources import files
+from typing import ClassVar
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar, get_args, overload
@@ -18,6 +26,9 @@ from pydantic_core import ErrorDetails
 from perovflow.errors import InputError, did_you_mean
 
 T = TypeVar("T")
+Defaults = dict[str, dict[str, Any]]  # by section
+
+_EARLIER: ContextVar[Defaults] = ContextVar("earlier_defaults")
 
 
 def _plain(key: object) -> str:
@@ -31,6 +42,9 @@ def plain_choice(given: object) -> object:
 
 class Settings(BaseModel):
     """Keys match in any letter case. An unknown key is an error that suggests the right one."""
+
+    # Settings that can change a result name their section, under which defaults are recorded.
+    section: ClassVar[str] = ""
 
     model_config = ConfigDict(
         frozen=True,
@@ -64,7 +78,52 @@ class Settings(BaseModel):
                 value = None if value else False
             known[name] = value
         # A key with nothing after it means its default.
-        return {name: value for name, value in known.items() if value is not None}
+        stated = {name: value for name, value in known.items() if value is not None}
+        return _EARLIER.get({}).get(cls.section, {}) | stated
+
+    def departures(self, exclude: Collection[str] = ()) -> dict[str, Any]:
+        """The values that differ from the first release's defaults. Hashes are made of these.
+
+        Those defaults never change, so the result stands for the settings in full: a changed
+        default gives another hash, while a setting added later renames nobody's stored work.
+        """
+        first = first_defaults().get(self.section, {})
+        return {
+            name: part.departures() if isinstance(part := getattr(self, name), Settings) else value
+            for name, value in self.model_dump(mode="json", exclude=set(exclude)).items()
+            if name not in first or value != first[name]
+        }
+
+
+@cache
+def first_defaults() -> Defaults:
+    """A setting that was added later is there with the value that gives the first behaviour."""
+    return dict(json.loads((files("perovflow") / "data" / "first_defaults.json").read_bytes()))
+
+
+def present_defaults(kind: type[Settings] = Settings) -> Defaults:
+    """Of every section whose settings have been imported."""
+    found = {}
+    for each in kind.__subclasses__():
+        found |= present_defaults(each)
+        if vars(each).get("section"):
+            nested = {"store", "executor", "site"}  # which belong to the machine
+            found[each.section] = each.model_construct().model_dump(mode="json", exclude=nested)
+    return found
+
+
+@contextmanager
+def with_defaults(recorded: Defaults) -> Iterator[None]:
+    """Settings that are read meanwhile take a campaign's own defaults in place of today's."""
+    first, earlier = first_defaults(), Defaults()
+    for section, present in present_defaults().items() if recorded else ():
+        kept = first.get(section, {}) | recorded.get(section, {})
+        earlier[section] = {k: v for k, v in kept.items() if k in present and v != present[k]}
+    token = _EARLIER.set(earlier)
+    try:
+        yield
+    finally:
+        _EARLIER.reset(token)
 
 
 def tagged(key: str, *choices: str) -> Callable[[Any], Any]:
@@ -125,3 +184,9 @@ def validated(kind: Any, given: object, source: str | Path = "") -> Any:
     except ValidationError as error:
         causes = " ".join(dict.fromkeys(_explain(detail) for detail in error.errors()[:5]))
         raise InputError(f"{source}: {causes}" if source else causes) from None
+
+
+def names(given: str | Sequence[str]) -> list[str]:
+    """From a list, or from text such as 'a, b'; without repeats."""
+    parts = given.split(",") if isinstance(given, str) else given
+    return list(dict.fromkeys(name.strip() for name in parts if name.strip()))

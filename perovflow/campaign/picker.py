@@ -1,178 +1,182 @@
-"""Picks the next candidates. All that it knows can be rebuilt from the store."""
+"""Picks the next candidates of any space. All that it knows can be rebuilt from the store."""
 
-import math
-from collections import deque
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from perovflow.properties.of_the_cell import FORMATION_ENERGY
+from perovflow.properties.hull_height import HULL_HEIGHT
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from perovflow.campaign import stability
-from perovflow.campaign.schema import Campaign
-from perovflow.campaign.stability import CampaignHull, scheme_key
-from perovflow.chemistry.composition import Perovskite
-from perovflow.chemistry.fillings import Numbers
+from perovflow.campaign.history import History, Pick, Result
+from perovflow.campaign.spaces.base import Space
 from perovflow.engines.choice import potential_of
-from perovflow.records import Prediction
-from perovflow.thermo.references import shipped_energy
+from perovflow.engines.dft import Dft
+from perovflow.records import FAILURES, OPEN, scale_key
+from perovflow.thermo import heights
+from perovflow.thermo.heights import Row
 
 if TYPE_CHECKING:
-    from perovflow.campaign.outlook import Outlook
+    from perovflow.campaign.advice import Advice
 
 # The fields of a stored calculation that `Picker.learn` reads.
 FIELDS = [
-    *stability.FIELDS,
-    "setup",
-    "state",
-    "energy",
-    "atoms",
-    "properties",
-    "created",
-    "vacancies",
+    *heights.FIELDS,
+    *("setup", "energy", "atoms", "properties", "created"),
+    *("derivations", "configuration", "excluded"),
 ]
 # Candidates scored per fit: few enough to keep up with a potential; DFT is worth ten times as many.
 POOL = 2500
 # One fit yields this share of the picks made so far, which keeps the cost per pick flat.
 BATCH_SHARE = 0.04
-RENEWED_AFTER = 500  # picks
-
-ByPotential = Callable[[list[Perovskite]], Sequence[float | None]]
-
-
-@dataclass(frozen=True)
-class Pick:
-    perovskite: Perovskite
-    prediction: Prediction | None  # of e_form
-    predictions: dict[str, tuple[float, float]]
-    chance: float
-    informed: list[str]  # the quantities whose predictions rest on something
-
-
-@dataclass(frozen=True)
-class Result:
-    order: tuple[str, str]
-    perovskite: Perovskite
-    values: dict[str, float]
-
-
-def _rough_formation(perovskite: Perovskite, energy_per_atom: float) -> float:
-    counts = perovskite.counts
-    elements = sum(count * (shipped_energy(e, "mp") or 0) for e, count in counts.items())
-    return energy_per_atom - elements / sum(counts.values())
 
 
 class Picker:
-    """With a `potential`, that tries a shortlist before each pick."""
+    def __init__(self, space: Space[Any], with_potential: bool = True) -> None:
+        self.space, self.campaign, self.setup = space, space.campaign, space.study.setup
+        self.histories: dict[str, History] = defaultdict(History)
+        self.sources: dict[tuple[str, str], dict[str, Result]] = defaultdict(dict)  # name, group
+        self.taken: set[Any] = set()
+        self._taken_of = Counter[str]()
+        self.finds: dict[str, float] = {}  # still expected, in each group
+        self._barred: set[str] = set()
+        self._ready: deque[Pick] = deque()
+        self._advice: dict[str, Advice] = {}
+        derived_later = (FORMATION_ENERGY, HULL_HEIGHT)
+        self._awaited = [p.name for p in self.campaign.properties if p not in derived_later]
+        # A potential on a scale of its own would cost as many references as it saves.
+        engine, self.potential = self.campaign.engine, None
+        first = isinstance(engine, Dft) and engine.prerelax and space.shortlists and with_potential
+        if first and self.campaign.picks.shortlist and potential_of(engine).scale != "own":
+            self.potential = potential_of(engine)
+        self._potential_key = self.potential and self.potential.scale_key
+        self.by_potential: dict[Any, float] = {}  # infinite where it gave no formation energy
+        self.shortlisted: set[str] = set()  # the ids of those that it has yet to finish
+        self._latest = {"candidate": "", "shortlist": ""}  # when one was last recorded
 
-    def __init__(
-        self, campaign: Campaign, passed: NDArray[np.bool_], potential: ByPotential | None = None
-    ) -> None:
-        self.campaign, self.space, self.setup = campaign, campaign.space, campaign.setup
-        self.free, self.left, self.potential = passed.copy(), int(passed.sum()), potential
-        self.passed, self.candidates = passed, self.left
-        self._drawn: tuple[object, Numbers] = None, np.zeros(0, dtype=np.int64)
-        self.hull: CampaignHull | None = None
-        self.taken: set[Perovskite] = set()
-        self.results: dict[str, Result] = {}
-        self.pending: dict[str, Perovskite] = {}
-        self.failed: dict[str, Perovskite] = {}
-        self.others: dict[str, dict[str, Result]] = {}  # by scheme
-        self.by_potential: dict[Perovskite, float] = {}
-        self.barred: set[str] = set()
-        self.ready: deque[tuple[int, Pick]] = deque()
-        self.left_to_find: float | None = None
-        self._outlook: Outlook | None = None
-        first = potential_of(campaign.engine)
-        self._potential_scheme = scheme_key(first.scheme.id, first.scale) if potential else ""
-
-    def learn(self, rows: Iterable[Mapping[str, Any]]) -> None:
+    def learn(self, rows: Iterable[Row]) -> None:
         """Takes in stored calculations, new or changed. Those of other setups are sources."""
-        for row in (row for row in rows if row["sites"] and row["kind"] != "verification"):
-            perovskite, name = Perovskite.stored(row["sites"]), row["id"]
-            e_form, scheme = row["e_form"], scheme_key(row["scheme_id"], row["scale"])
-            order = row["created"], name
+        for row in rows:
+            member = None if row["kind"] == "verification" else self.space.member(row)
+            if member is None or row["excluded"]:
+                continue
+            if row["state"] in ("waiting", "cancelled") and self.space.key(member) is None:
+                continue  # it has left the space, and will not be computed
             if row["setup"] == self.setup:
-                if row["kind"] == "candidate" and perovskite not in self.taken:
-                    self.taken.add(perovskite)
-                    self._remove(self.space.number(perovskite))
-                for table in (self.pending, self.failed):
-                    table.pop(name, None)
-                vacancies = dict(row.get("vacancies") or {})
-                awaited = self.campaign.needs_vacancies and "e_vac" not in row["properties"]
-                if e_form is not None and not (awaited and row["kind"] == "candidate"):
-                    self.results[name] = Result(
-                        order, perovskite, row["properties"] | {"e_form": e_form}
-                    )
-                else:
-                    lost = row["state"] in ("failed", "unconverged", "not_perovskite")
-                    self.results.pop(name, None)
-                    (self.failed if lost or vacancies.get("cause") else self.pending)[name] = (
-                        perovskite
-                    )
-            elif scheme == self._potential_scheme:
-                if row["state"] not in ("waiting", "running", "cancelled"):
-                    self.by_potential.setdefault(perovskite, np.inf if e_form is None else e_form)
-            elif e_form is not None or row["energy"] is not None:
-                if e_form is None:  # what the wrong references add is linear in the shares
-                    e_form, scheme = (
-                        _rough_formation(perovskite, row["energy"] / row["atoms"]),
-                        f"{scheme} raw",
-                    )
-                self.others.setdefault(scheme, {})[name] = Result(
-                    order, perovskite, row["properties"] | {"e_form": e_form}
-                )
+                self._learn_own(row, member)
+            elif scale_key(row["scheme_id"], row["scale"]) == self._potential_key:
+                self._learn_shortlisted(row, member)
+            elif row["e_form"] is not None or row["energy"] is not None:
+                self._as_source(row, member)
 
-    def source_statements(self) -> list[str] | None:
-        """Whether each source's transfer holds; None before the first pick of this run."""
-        return self._outlook.source_statements() if self._outlook else None
+    def _as_source(self, row: Row, member: Any) -> None:
+        name, values = self.space.source(row)
+        result = Result((row["created"], row["id"]), member, values)
+        self.sources[name, self.space.group(member)][row["id"]] = result
 
-    def _remove(self, number: int | None) -> None:
-        if number is not None and self.free[number]:
-            self.free[number] = False
-            self.left -= 1
+    def _learn_own(self, row: Row, member: Any) -> None:
+        history, name = self.histories[self.space.group(member)], row["id"]
+        if is_candidate := row["kind"] == "candidate":
+            self._take(member)
+            self._latest["candidate"] = max(self._latest["candidate"], row["created"])
+        for table in (history.pending, history.failed, history.results):
+            table.pop(name, None)
+        lacks = is_candidate and any(each not in row["properties"] for each in self._awaited)
+        if row["e_form"] is not None and not lacks:
+            values = row["properties"] | {"e_form": row["e_form"]}
+            history.results[name] = Result((row["created"], name), member, values)
+            if len(self.space.groups) > 1:  # each group learns from the others
+                self._as_source(row, member)
+            return
+        causes = (dict(each)["cause"] for each in (row.get("derivations") or {}).values())
+        lost = row["state"] in (*FAILURES, "not_perovskite") or any(causes)
+        (history.failed if lost else history.pending)[name] = member
+
+    def _learn_shortlisted(self, row: Row, member: Any) -> None:
+        self.shortlisted.discard(row["id"])
+        if row["kind"] == "shortlist":
+            self._latest["shortlist"] = max(self._latest["shortlist"], row["created"])
+            self.shortlisted |= {row["id"]} if row["state"] in (*OPEN, "cancelled") else set()
+        if row["state"] not in (*OPEN, "cancelled"):
+            self.by_potential[member] = np.inf if row["e_form"] is None else row["e_form"]
+
+    def _take(self, member: Any) -> None:
+        if member not in self.taken:
+            self.taken.add(member)
+            self._taken_of[self.space.group(member)] += 1
+            self.space.take(member)
 
     def bar(self, symbols: set[str]) -> None:
         """No compound of these elements is picked from now on."""
-        if symbols - self.barred:
-            self.barred |= symbols
-            self.free &= ~self.space.containing(symbols)
-            self.left = int(self.free.sum())
-            self.ready.clear()
+        if symbols - self._barred:
+            self._barred |= symbols
+            self.space.bar(symbols)
+            self._ready.clear()
 
-    def pick(self, count: int, pool: int = 0) -> list[Pick]:
+    @property
+    def left(self) -> int:
+        return sum(map(self.space.left, self.space.groups))
+
+    @property
+    def left_to_find(self) -> float | None:
+        return max(self.finds.values()) if len(self.finds) == len(self.space.groups) else None
+
+    def source_statements(self) -> list[str] | None:
+        """Whether each source's transfer holds; None before the first pick of this run."""
+        said = [advice.source_statements() for advice in self._advice.values()]
+        return [line for lines in said for line in lines] if said else None
+
+    def _turn(self) -> str | None:
+        """Each group has its share of the budget in turn; what is over goes to the least tried."""
+        budget, groups, taken = self.campaign.budget, self.space.groups, self._taken_of
+        share, enough = (budget.calculations or 0) / len(groups), budget.left_to_find or 0
+        going = [g for g in groups if self.space.left(g) and self.finds.get(g, np.inf) >= enough]
+        due = [group for group in going if taken[group] < share]
+        return due[0] if due else min(going, key=taken.__getitem__, default=None)
+
+    def _advised(self, group: str) -> "Advice":
+        from perovflow.campaign.advice import Advice
+
+        if group not in self._advice:
+            self._advice[group] = Advice(self.space, group, self.histories[group])
+        self._advice[group].learn_sources(self.sources)
+        return self._advice[group]
+
+    def _pool(self, size: int = 0) -> tuple[int, np.random.Generator]:
+        size = size or POOL * (10 if self.campaign.engine.origin == "dft" else 1)
+        return size, np.random.default_rng([self.campaign.seed, len(self.taken)])
+
+    def shortlist(self, count: int) -> list[Any]:
+        """What the potential is to try before the next `count` picks; nothing if it just has."""
+        fresh = self._latest["shortlist"] > self._latest["candidate"]
+        if not self.potential or self._ready or fresh or self.left <= count:
+            return []
+        if (group := self._turn()) is None:
+            return []
+        wanted = self._advised(group).shortlist(self.by_potential, count, *self._pool())
+        unknown = [m for m in wanted if self.potential.problems(self.space.compound(m)[0])]
+        self.by_potential |= dict.fromkeys(unknown, np.inf)
+        return [member for member in wanted if member not in unknown]
+
+    def pick(
+        self, count: int, pool: int = 0, accept: Callable[[Pick], bool] = bool
+    ) -> list[Pick]:
+        """Up to `count` picks, as far as the first that `accept` refuses."""
         picks: list[Pick] = []
-        size = pool or POOL * (10 if self.campaign.engine.origin == "dft" else 1)
-        while len(picks) < count and self.left:
-            if not self.ready:
-                batch = max(count - len(picks), int(BATCH_SHARE * len(self.taken)))
-                self.ready.extend(self._choose(batch, [p.perovskite for p in picks], size))
-            number, pick = self.ready.popleft()
-            self._remove(number)
-            picks.append(pick)
+        while len(picks) < count:
+            if not self._ready and (group := self._turn()) is not None:
+                self._choose(group, count - len(picks), picks, pool)
+            if self._turn() is None or not self._ready or not accept(self._ready[0]):
+                break
+            picks.append(self._ready.popleft())
+            self._take(picks[-1].member)
         return picks
 
-    def _sample(self, size: int) -> Numbers:
-        """It is drawn anew each time the picks have grown by a fifth, or by `RENEWED_AFTER`."""
-        if self.left <= size:
-            return np.flatnonzero(self.free)
-        taken = len(self.taken)
-        stage = int(math.log(1 + taken / 20, 1.2)), taken // RENEWED_AFTER
-        if self._drawn[0] != (stage, size):
-            random, passed = np.random.default_rng([self.campaign.seed, *stage]), self.passed
-            if self.candidates < 20 * size or self.candidates < self.space.size / 50:
-                drawn = random.choice(np.flatnonzero(passed), size, replace=False)
-            else:
-                drawn = random.integers(len(passed), size=size * len(passed) // self.candidates)
-            self._drawn = (stage, size), np.unique(drawn)
-        left = self._drawn[1][self.free[self._drawn[1]]]
-        return left if len(left) > size / 10 else np.flatnonzero(self.free)[:size]
-
-    def _choose(self, count: int, picked: list[Perovskite], size: int) -> list[tuple[int, Pick]]:
-        from perovflow.campaign.outlook import Outlook
-
-        self._outlook = self._outlook or Outlook(self)
-        random = np.random.default_rng([self.campaign.seed, len(self.taken) + len(picked)])
-        picks, self.left_to_find = self._outlook.choose(self._sample(size), picked, count, random)
-        return picks
+    def _choose(self, group: str, count: int, picked: list[Pick], pool: int) -> None:
+        batch = max(count, int(BATCH_SHARE * len(self.taken))) if len(self.space.groups) == 1 else 1
+        own = [pick.member for pick in picked if self.space.group(pick.member) == group]
+        tried = self.by_potential if self.potential else {}
+        picks, finds = self._advised(group).choose(tried, own, batch, *self._pool(pool))
+        self._ready.extend(picks)
+        if finds is not None:
+            self.finds[group] = finds

@@ -1,5 +1,10 @@
 """The settings that say how candidates are picked."""
 
+from collections.abc import Mapping
+from typing import Any, ClassVar
+from pydantic import StringConstraints
+from perovflow.learning.goal import constraint, objective
+from perovflow.tables.columns import quantity
 from collections.abc import Callable, Sequence
 from typing import Annotated, Literal
 
@@ -21,7 +26,25 @@ def _several(given: object) -> object:
     return [given] if isinstance(given, str) else given
 
 
+def texts(given: Any) -> list[str]:
+    """Objectives or constraints: a list, text with commas, or {name: [low, high] or highest}."""
+    if isinstance(given, Mapping):
+        windows = {
+            k: v if isinstance(v, list) and len(v) == 2 else [None, v] for k, v in given.items()
+        }
+        return [
+            f"{'' if low is None else f'{low} <= '}{k}{'' if high is None else f' <= {high}'}"
+            for k, (low, high) in windows.items()
+        ]
+    return list(map(str, given)) if isinstance(given, list | tuple) else str(given).split(",")
+
+
 class Picks(Settings):
+    section: ClassVar[str] = "picks"
+
+    model: Annotated[str, StringConstraints(to_lower=True)] = Field(
+        "default", description="The surrogate: default, or the name of a registered one."
+    )
     rule: Annotated[Rule | Literal["auto"], BeforeValidator(_rule)] = Field(
         "auto",
         description="improvement, confidence, thompson or probability. `auto` is probability for "
@@ -42,7 +65,6 @@ class Picks(Settings):
         self,
         objectives: Sequence[tuple[str, float]],
         constraints: Sequence[tuple[str, Window]],
-        quantity: Callable[[str], str] = str,
     ) -> Goal:
         if not 1 <= len(dict(objectives)) == len(objectives) <= 2:
             raise InputError("Name one objective, or two different ones.")
@@ -64,3 +86,13 @@ class Picks(Settings):
         return Goal(
             dict(objectives), windows, automatic if self.rule == "auto" else self.rule, threshold
         )
+
+
+def goal_of(settings: Mapping[str, Any]) -> Goal:
+    """From a campaign's settings as they are stored."""
+    objectives = map(objective, texts(settings.get("objective", "e_form")))
+    windows = map(constraint, settings.get("constraints", ()))
+    return Picks.model_validate(settings.get("picks", {})).goal(
+        [(quantity(name), sign) for name, sign in objectives],
+        [(quantity(name), window) for name, window in windows],
+    )

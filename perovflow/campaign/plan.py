@@ -1,171 +1,150 @@
 """A campaign, checked as far as it can be without running or writing anything."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
-from os import PathLike
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from perovflow.campaign.calculations import formula_start
-from perovflow.campaign.competition import Competition
-from perovflow.campaign.dopants.plan import DopantPlan
-from perovflow.campaign.dopants.schema import MONOLAYER, DopantCampaign
-from perovflow.campaign.location import campaign_file, campaign_folder
-from perovflow.campaign.outline import Plan
-from perovflow.campaign.schema import Campaign
-from perovflow.campaign.site import Site
-from perovflow.chemistry.candidates import Screened
-from perovflow.engines.base import Engine
-from perovflow.engines.choice import AnyEngine, load_engine
+from perovflow.campaign.cost_estimate import expected_work
+from perovflow.campaign.dopant_schema import DopantCampaign
+from perovflow.campaign.loading import Source, load_campaign
+from perovflow.campaign.location import campaign_folder
+from perovflow.campaign.schema import Campaign, Common
+from perovflow.campaign.spaces.base import Space
+from perovflow.campaign.spaces.compositions import CompositionSpace
+from perovflow.campaign.spaces.dopant_sites import DopantSpace
+from perovflow.campaign.store import last_run
 from perovflow.errors import InputError
 from perovflow.files import Where
-from perovflow.settings import Settings, plain_choice, validated
-from perovflow.stores.database import Database
-from perovflow.structures.cell import Cell, Orderings
-from perovflow.yamlfile import read_yaml
+from perovflow.settings import Settings
+from perovflow.workflows.costs import Work
 
-Source = Settings | Mapping[str, Any] | Where
+KINDS = {
+    "candidate": "candidates",
+    "phase": "competing phases",
+    "reference": "elements",
+    "vacancy": "for vacancies",
+    "property": "for properties",
+    "host": "of the host",
+    "verification": "to verify",
+}
+
+
+def space_of(campaign: Campaign | DopantCampaign) -> Space[Any]:
+    return CompositionSpace(campaign) if isinstance(campaign, Campaign) else DopantSpace(campaign)
+
+
+def _rough(number: float) -> str:
+    return f"{float(f'{number:.2g}'):,g}"
 
 
 @dataclass(frozen=True)
-class CompositionPlan(Plan):
-    campaign: Campaign
-    screened: Screened
+class Plan:
+    """What `check` returns. Printed, it gives the campaign's size and cost."""
 
-    @classmethod
-    def of(cls, campaign: Campaign, directory: Path | None) -> "CompositionPlan":
-        for engine in campaign.engines:
-            Competition(campaign, engine).check()
-        screened, host = campaign.screened(), campaign.host_cell
-        examples = campaign.space.cell_examples()
-        units = [campaign.cell.units(example, host.period if host else 0) for example in examples]
-        # An SQS takes seconds, and fits wherever any ordering does.
-        quick = (
-            campaign.cell.model_copy(update={"ordering": Orderings()})
-            if campaign.cell.ordering.A == "sqs"
-            else campaign.cell
-        )
-        starts = [campaign.engine.admit(formula_start(each, quick, host)) for each in examples]
-        for file in campaign.picks.sources:
-            if not (file.is_file() or Path(str(file).rsplit(":", 1)[0]).is_file()):
-                raise InputError(f"picks.sources: there is no file {file}.")
-        atoms = 5 * min(units), 5 * max(units)
-        return cls(campaign, directory, int(screened.passed.sum()), atoms, starts[0], screened)
+    space: Space[Any]
+    directory: Path | None
 
     @property
-    def compositions(self) -> int:
-        return self.campaign.space.size
+    def campaign(self) -> Common:
+        return self.space.campaign
 
     @property
-    def core_seconds(self) -> float:
-        settings = self.campaign.vacancies
-        each = self.campaign.engine.core_seconds(max(settings.atoms, self.atoms[1]))
-        return super().core_seconds + self.campaign.needs_vacancies * (settings.sites + 2) * each
+    def candidates(self) -> int:
+        return self.space.candidates
 
     @property
-    def competitors(self) -> str:
-        competition = Competition(self.campaign, self.campaign.engine)
-        if not competition.offline:
-            return str(self.campaign.competing_phases)
-        if not competition.by_engine:
-            return "common oxide structure types, so heights are lower bounds"
-        wanted = "e_above_hull" in self.campaign.goal.quantities
-        return (
-            "the engine also computes about 10 competing phases for each new set of elements"
-            * wanted
-        )
+    def calculations(self) -> int:
+        """The most candidates that it will compute."""
+        return min(self.candidates, self.campaign.budget.calculations or 10**9)
+
+    @cached_property
+    def work(self) -> list[Work]:
+        """All that so many candidates are likely to need."""
+        return expected_work(self.space, self.calculations)
 
     @property
-    def space(self) -> str:
-        rejected = [f"{n:,} fail {name}" for name, n in self.screened.rejected.items() if n]
-        text = f"{self.compositions:,} compositions, {self.candidates:,} pass the screens"
-        return text + (f" ({', '.join(rejected)})" if rejected else "")
+    def core_hours(self) -> float:
+        """By the engines' rules of thumb, and no more than the budget."""
+        return min(sum(w.core_hours for w in self.work), self.campaign.budget.core_hours or 1e99)
 
     @property
-    def aims(self) -> dict[str, str]:
-        campaign, top = self.campaign, self.campaign.verify.top
-        verifier, sites = campaign.verify.engine or campaign.engine, campaign.vacancies.sites
-        cost = ", up to 8 DFT calculations each" * (verifier.origin == "dft")
-        return {
-            "Goal": ", ".join([*campaign.objective, *campaign.constraints]),
-            "Hull": self.competitors,
-            "Vacancies": f"about {sites + 2} more calculations for each candidate"
-            * campaign.needs_vacancies,
-            "Verifies": f"the best {top} with {verifier.label}{cost}" * bool(top),
+    def references(self) -> list[str]:
+        """The elements that the engine computes for itself."""
+        return sorted(e for e in self.campaign.elements if self.space.study.lacks_reference(e, []))
+
+    @property
+    def at_once(self) -> int:
+        """More local calculations than this would spend the budget before results come."""
+        everything = self.calculations == self.candidates
+        return self.calculations if everything else max(4, self.calculations // 3)
+
+    def problems(self) -> list[str]:
+        """What would make its calculations fail on this machine."""
+        campaign = self.campaign
+        return [
+            problem
+            for engine in campaign.engines
+            for problem in engine.problems(campaign.elements) + campaign.executor.problems(engine)
+        ]
+
+    def try_out(self) -> list[str]:
+        """Asks the store and the queue, and changes neither. Returns what the queue objects to."""
+        campaign = self.campaign
+        campaign.store.check()
+        steps = campaign.engine.steps(self.space.example)
+        return campaign.executor.trial(campaign.engine, steps, self.space.atoms)
+
+    def _cost(self) -> dict[str, str]:
+        dearest = "dft" if any(work.engine.origin == "dft" for work in self.work) else "potential"
+        counts, hours = Counter[str](), sum(work.core_hours for work in self.work)
+        for work in (work for work in self.work if work.engine.origin == dearest):
+            counts[work.kind] += work.count  # type: ignore[assignment]
+        parts = ", ".join(f"{round(counts[k]):,} {KINDS[k]}" for k in KINDS if round(counts[k]))
+        cost, limit = f"roughly {_rough(hours)} core-hours", self.campaign.budget.core_hours
+        if limit and limit < hours:
+            first = sum(work.core_hours for work in expected_work(self.space, 1, verified=False))
+            cost = f"the budget of {limit:g} core-hours, against {_rough(hours)} for all of this"
+            cost += f"; the first candidate alone needs about {_rough(first)}" * (first > limit / 2)
+        what = "DFT calculations" if dearest == "dft" else "relaxations"
+        return {"Work": f"about {round(counts.total()):,} {what}: {parts}", "Cost": cost}
+
+    def __str__(self) -> str:
+        campaign, own = self.campaign, ", ".join(self.references)
+        top, verifier = campaign.verify.top, campaign.verify.engine or campaign.engine
+        lines = {
+            "Space": str(self.space),
+            "Cells": f"{' to '.join(map(str, sorted(set(self.space.atoms))))} atoms",
+            "Engine": campaign.engine.label + " (not DFT)" * (campaign.engine.origin != "dft"),
+            "References": f"computes {own}" if own else "Materials Project",
+            "Goal": campaign.aim,
+            **self.space.remarks,
+            "Verifies": f"the best {top} with {verifier.label}" * bool(top),
+            **self._cost(),
+            "Runs on": f"{campaign.executor.type} executor, {campaign.store.type} store",
         }
+        return "\n".join(f"{name + ':':<12}{text}" for name, text in lines.items() if text)
 
 
-def _keys(source: Source) -> tuple[Settings | Mapping[str, Any], Path | str]:
-    if isinstance(source, Settings | Mapping):
-        return source, ""
-    return read_yaml(file := campaign_file(source)), file
+class NotReady(InputError):
+    """The campaign is sound, and `plan` has its size and cost, but it cannot run here yet."""
+
+    def __init__(self, problems: list[str], plan: Plan) -> None:
+        super().__init__(" ".join(problems))
+        self.plan = plan
 
 
-def load_any_campaign(source: Source, site: Source | None = None) -> Campaign | DopantCampaign:
-    """From a campaign file, its folder, or the same keys as a dict; and likewise a site."""
-    given, file = _keys(source)
-    keys = {plain_choice(key): value for key, value in dict(given).items()}
-    over_sites = "substitute" in keys or plain_choice(keys.get("host")) == MONOLAYER
-    kind = DopantCampaign if over_sites else Campaign
-    campaign: Any = validated(kind, given, file)
-    if site := site or campaign.site:
-        campaign = (
-            validated(Site, *_keys(site)).applied_to(campaign).model_copy(update={"site": None})
-        )
-    if campaign.executor.type == "fireworks" and campaign.store.type != "mongodb":
-        raise InputError("The fireworks executor needs a store of type mongodb.")
-    return campaign
-
-
-def load_campaign(source: Source, site: Source | None = None) -> Campaign:
-    """One over compositions."""
-    if isinstance(campaign := load_any_campaign(source, site), DopantCampaign):
-        raise InputError("This is for campaigns over compositions, and not over dopants' sites.")
-    return campaign
-
-
-def stored_settings(database: Database) -> dict[str, Any]:
-    """The campaign as it was last run, with its site's settings."""
-    if not (settings := database.campaign().settings):
-        raise InputError(f"{database.directory} holds calculations, but no campaign has run there.")
-    return settings
-
-
-def engine_and_cell(engine: Source, **choices: object) -> tuple[Engine, Cell]:
-    """From an engine's name or settings, a file of them, or a campaign's file with its site.
-
-    The `choices` that are not None replace those of the cell.
-    """
-    chosen = {name: value for name, value in choices.items() if value is not None}
-    if not (isinstance(engine, str | PathLike) and str(engine).lower().endswith((".yaml", ".yml"))):
-        return load_engine(engine), validated(Cell, chosen)
-    settings = read_yaml(file := campaign_file(engine))
-    if not {"host", "sites", "formulas"} & {str(key).strip().lower() for key in settings}:
-        return validated(AnyEngine, settings, file), validated(Cell, chosen)
-    campaign = load_any_campaign(file)
-    cell = campaign.cell.model_dump() if isinstance(campaign, Campaign) else {}
-    return campaign.engine, validated(Cell, cell | chosen)
-
-
-def make_plan(
-    source: Source, directory: Where | None = None, site: Source | None = None
-) -> CompositionPlan | DopantPlan:
-    campaign = load_any_campaign(source, site)
-    for engine in campaign.engines:
-        if problems := engine.problems(campaign.elements) + campaign.executor.problems(engine):
-            raise InputError(" ".join(problems))
-    folder: Path | None
-    if directory is not None:
-        folder = Path(directory).expanduser()
-    else:
-        folder = None if isinstance(source, Settings | Mapping) else campaign_folder(source)
-    if isinstance(campaign, Campaign):
-        return CompositionPlan.of(campaign, folder)
-    return DopantPlan.of(campaign, folder)
-
-
-def check(campaign: Source, site: Source | None = None) -> Plan:
-    """Raises PerovflowError if the campaign cannot run; otherwise gives its size and cost."""
-    plan = make_plan(campaign, site=site)
-    plan.try_out()
+def make_plan(source: Source, directory: Where | None = None, site: Source | None = None) -> Plan:
+    folder = None if directory is None else Path(directory).expanduser()
+    if folder is None and not isinstance(source, Settings | Mapping):
+        folder = campaign_folder(source)
+    campaign = load_campaign(source, site)
+    if before := last_run(folder, campaign.store):
+        campaign = load_campaign(source, site, before)
+    plan = Plan(space_of(campaign), folder)
+    plan.space.check()
+    if problems := plan.problems():
+        raise NotReady(problems, plan)
     return plan

@@ -8,7 +8,7 @@ from perovflow.records import Calculation
 log = logging.getLogger(__name__)
 
 QUIET_SECONDS = 0.2
-DEFECTS = ("vacancy", "host")
+FOLLOW_UPS = ("vacancy", "host", "property", "phase")
 
 
 def duration(seconds: float) -> str:
@@ -19,11 +19,8 @@ def duration(seconds: float) -> str:
 
 
 class Progress:
-    def __init__(
-        self, total: int, ended: int = 0, quantity: str = "e_form", sign: float = 1
-    ) -> None:
-        self.total, self.before, self.quantity, self.sign = total, ended, quantity, sign
-        self.best: tuple[str, float] | None = None
+    def __init__(self, total: int, ended: int = 0, quantity: str = "e_form", unit: str = "eV/atom") -> None:
+        self.total, self.before, self.quantity, self.unit = total, ended, quantity, unit
         self.seen: set[str] = set()
         # Results that were there when the run began say nothing of its pace.
         self.timing, self.results = False, 0
@@ -37,11 +34,13 @@ class Progress:
         self._say(running, "ended so far")
         self.timing = True
 
-    def _say(self, running: int, news: str, level: int = logging.INFO) -> None:
+    def _say(
+        self, running: int, news: str, best: tuple[str, float] | None = None, level: int = logging.INFO
+    ) -> None:
         self.printed = time.monotonic()
         parts = [f"[{self.ended}/{self.total}] {news}", f"{running} running"]
-        if self.best:
-            parts.append(f"best {self.best[0]} {self.best[1]:.3f}")
+        if best:
+            parts.append(f"best {best[0]} {best[1]:.3f}")
         if self.results and self.ended < self.total:
             pace = (self.printed - self.began) / self.results
             parts.append(f"about {duration(pace * (self.total - self.ended))} left")
@@ -51,28 +50,19 @@ class Progress:
         self,
         calculation: Calculation,
         running: int,
-        value: float | None = None,
-        counts: bool = True,
-        within_limits: bool = True,
+        value: float | None,
+        counts: bool,
+        best: tuple[str, float] | None = None,
     ) -> None:
-        """`value` is its quantity's, by default the formation energy."""
-        counts = counts and calculation.kind != "reference"
+        """`value` is its quantity's, and `counts` says whether it is one of the total."""
         self.results += self.timing and counts
         self.seen |= {calculation.id} if counts else set()
-        value = calculation.e_form if self.quantity == "e_form" else value
-        if (
-            counts
-            and within_limits
-            and value is not None
-            and (self.best is None or self.sign * (value - self.best[1]) < 0)
-        ):
-            self.best = calculation.formula, value
-        result = " ".join(
-            filter(None, [calculation.state, calculation.cause and f"({calculation.cause})"])
-        )
-        name = calculation.formula + f", {calculation.variant}" * (calculation.kind in DEFECTS)
-        news = f"{name.rstrip(', ')}: {result if value is None else f'{self.quantity} {value:.3f}'}"
+        result = calculation.state + f" ({calculation.cause})" * bool(calculation.cause)
+        if value is not None:
+            result = f"{self.quantity} {value:.3f} {self.unit}"
+        name = calculation.formula + f", {calculation.variant}" * (calculation.kind in FOLLOW_UPS)
+        news = f"{name.rstrip(', ')}: {result}"
         if calculation.state != "done":
-            self._say(running, news, logging.WARNING)
+            self._say(running, news, best, logging.WARNING)
         elif time.monotonic() - self.printed > QUIET_SECONDS or self.ended == self.total:
-            self._say(running, news)
+            self._say(running, news, best)

@@ -1,5 +1,13 @@
 """The campaign file's schema."""
 
+from typing import ClassVar, Self
+from pydantic import PrivateAttr
+from perovflow.campaign.picks import goal_of, texts
+from perovflow.properties.base import Property
+from perovflow.properties.registry import of_compounds, property_named
+from perovflow.records import Quantity
+from perovflow.workflows.study import Study
+from perovflow.workflows.verdicts import METASTABLE
 from abc import abstractmethod
 from collections.abc import Mapping
 from functools import cached_property
@@ -16,7 +24,7 @@ from pydantic import (
 )
 
 from perovflow.campaign.picks import Picks
-from perovflow.campaign.vacancies import VacancySettings
+from perovflow.workflows.vacancy import VacancySettings
 from perovflow.chemistry.candidates import Candidates
 from perovflow.chemistry.composition import Perovskite
 from perovflow.chemistry.formulas import parse_formula
@@ -37,47 +45,7 @@ from perovflow.tables.columns import quantity
 from perovflow.thermo.sources import OFFLINE, phase_source
 from perovflow.thermo.stability import Conditions
 
-QUANTITIES = ("e_above_hull", "e_form", "e_vac", "lattice_constant", "bond_angle", "moment")
-
-
-def _quantity(text: str) -> str:
-    if (name := quantity(text)) not in QUANTITIES:
-        hint = did_you_mean(text, [*QUANTITIES, "formation_energy"])
-        raise InputError(f"unknown quantity '{text}'.{hint} They are {', '.join(QUANTITIES)}.")
-    return name
-
-
-def _texts(given: Any) -> list[str]:
-    if isinstance(given, Mapping):  # {name: [low, high]}, or {name: highest}
-        windows = {
-            k: v if isinstance(v, list) and len(v) == 2 else [None, v] for k, v in given.items()
-        }
-        return [
-            f"{'' if low is None else f'{low} <= '}{k}{'' if high is None else f' <= {high}'}"
-            for k, (low, high) in windows.items()
-        ]
-    return (
-        [str(text) for text in given] if isinstance(given, list | tuple) else str(given).split(",")
-    )
-
-
-def goal_of(settings: Mapping[str, Any]) -> Goal:
-    """From a campaign's settings as they are stored."""
-    if settings.get("objective") == "e_dopant":
-        return Goal({"e_dopant": 1.0})
-    return Picks.model_validate(settings.get("picks", {})).goal(
-        [
-            (_quantity(name), sign)
-            for name, sign in map(objective, _texts(settings.get("objective", "e_form")))
-        ],
-        [
-            (_quantity(name), window)
-            for name, window in map(constraint, settings.get("constraints", ()))
-        ],
-    )
-
-
-Texts = Annotated[tuple[str, ...], BeforeValidator(_texts)]
+Texts = Annotated[tuple[str, ...], BeforeValidator(texts)]
 
 
 class Budget(Settings):
@@ -103,13 +71,15 @@ class Budget(Settings):
         return self
 
 
-class Verification(Settings):
+class VerifySettings(Settings):
     """A bare number means `top`."""
+
+    section: ClassVar[str] = "verify"
 
     top: int = Field(3, ge=0, description="The best candidates to verify at the end; 0 for none.")
     engine: AnyEngine | None = Field(None, description="By default the campaign's.")
     metastable: float = Field(
-        0.05, gt=0, description="Up to this far above the hull is metastable, in eV/atom."
+        METASTABLE, gt=0, description="Up to this far above the hull is metastable, in eV/atom."
     )
 
 
@@ -119,6 +89,8 @@ class Common(Settings):
     engine: AnyEngine = Field(
         Potential(), description="potential, vasp or gpaw: a name, or `name:` with settings."
     )
+    picks: Picks = Field(Picks(), description="How candidates are picked.")
+    verify: VerifySettings = Field(VerifySettings(), description="What is checked at the end.")
     budget: Budget = Field(Budget(calculations=30), description="When to stop.")
     seed: int = Field(0, ge=0, description="With one worker, the same seed gives the same picks.")
     store: Profile = Field(
@@ -129,6 +101,8 @@ class Common(Settings):
         Local(), description="local or fireworks: a name, or `type:` with settings."
     )
     site: NamedPath | None = Field(None, description="A site file, unless `--site` names one.")
+
+    _site_vasp: dict[str, Any] = PrivateAttr({})
 
     @field_validator("competing_phases", check_fields=False)
     @classmethod
@@ -150,14 +124,40 @@ class Common(Settings):
             {k: spelt_out(k, v) for k, v in given.items()} if isinstance(given, Mapping) else given
         )
 
-    @property
+    @cached_property
     def goal(self) -> Goal:
         return goal_of(self.model_dump(include={"objective", "constraints", "picks"}))
 
     @property
+    def properties(self) -> list[Property]:
+        """Those of its objectives and constraints."""
+        return [property_named(name) for name in self.goal.quantities]
+
+    @property
+    def quantities(self) -> dict[str, Quantity]:
+        """How they are shown."""
+        conditions = getattr(self, "conditions", Conditions())
+        return {each.name: each.shown(conditions) for each in self.properties}
+
+    @property
+    @abstractmethod
+    def aim(self) -> str:
+        """Its goal, in a line."""
+
+    @property
     def engines(self) -> list[Engine]:
         """All that it runs."""
-        return [self.engine]
+        verifier = self.verify.engine
+        return [self.engine, verifier] if verifier and self.verify.top else [self.engine]
+
+    def verifying_study(self) -> Study:
+        """Another engine's verifications have a setup of their own."""
+        engine = self.verify.engine or self.engine
+        return Study(engine, self.setup if engine == self.engine else engine.setup)
+
+    def on_one_scale(self) -> Self:
+        """With engines whose energies it may subtract. Raises InputError if it has no such."""
+        return self
 
     @property
     @abstractmethod
@@ -172,11 +172,12 @@ class Common(Settings):
 class Campaign(Candidates, Common):
     """A host, what may replace its cations, and how much to compute."""
 
+    section: ClassVar[str] = "compositions"
+
     cell: Cell = Field(Cell(), description="The supercell.")
     objective: Annotated[Texts, PlainSerializer(", ".join)] = Field(
         ("e_above_hull",),
-        description="What to minimise: e_above_hull, formation_energy, e_vac, lattice_constant "
-        "(pseudocubic, Å), bond_angle (mean B-O-B) or, with DFT, moment (for each ABO3). "
+        description="The property to minimise, such as e_above_hull or formation_energy. "
         "`max NAME` maximises; two give a Pareto front.",
     )
     constraints: Texts = Field((), description="Such as [3.85 < lattice_constant < 3.95].")
@@ -186,9 +187,7 @@ class Campaign(Candidates, Common):
     conditions: Conditions = Field(
         Conditions(), description="A temperature opens the hull to oxygen."
     )
-    vacancies: VacancySettings = Field(VacancySettings(), description="For e_vac.")
-    picks: Picks = Field(Picks(), description="How candidates are picked.")
-    verify: Verification = Field(Verification(), description="What is checked at the end.")
+    vacancies: VacancySettings = Field(VacancySettings(), description="For the vacancy energy.")
 
     @field_validator("host")
     @classmethod
@@ -201,22 +200,16 @@ class Campaign(Candidates, Common):
     @field_validator("objective")
     @classmethod
     def _spelt_alike(cls, given: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple("max " * (sign < 0) + _quantity(name) for name, sign in map(objective, given))
+        return tuple("max " * (sign < 0) + property_named(name).name for name, sign in map(objective, given))
 
     @model_validator(mode="after")
     def _has_a_goal(self) -> "Campaign":
-        if "moment" in self.goal.quantities and self.engine.origin != "dft":
-            raise InputError("A potential knows no magnetic moment.")
+        of_compounds(self.goal.quantities, self.engine)
         return self
 
-    @cached_property
-    def needs_vacancies(self) -> bool:
-        return "e_vac" in self.goal.quantities
-
     @property
-    def engines(self) -> list[Engine]:
-        verifier = self.verify.engine
-        return [self.engine, verifier] if verifier and self.verify.top else [self.engine]
+    def aim(self) -> str:
+        return ", ".join([*self.objective, *self.constraints])
 
     @cached_property
     def host_cell(self) -> Host | None:
@@ -230,13 +223,6 @@ class Campaign(Candidates, Common):
     def cramped(self) -> bool:
         """Whether its cells are too small to tilt, and so lie higher."""
         return bool(self.cell.atoms and self.cell.atoms % 20)
-
-    @property
-    def basis(self) -> str:
-        """Names what a verdict rests on, beside the calculations."""
-        return digest(
-            [str(self.competing_phases), self.conditions.model_dump(), self.verify.metastable]
-        )
 
     @property
     def setup(self) -> str:

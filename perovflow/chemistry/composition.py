@@ -1,5 +1,7 @@
 """Exact site compositions of ABO3-δ, one at a time and as arrays."""
 
+from collections import Counter
+from collections.abc import Iterator
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -175,6 +177,14 @@ class Compositions:
 
     def on(self, site: Site) -> NDArray[np.bool_]:
         return np.array([where == site for where, _ in self.columns], dtype=bool)
+
+    def counts(self) -> Iterator[dict[str, float]]:
+        """For each, the atoms in one formula unit."""
+        for shares, delta in zip(self.shares.tolist(), self.delta.tolist(), strict=True):
+            counts = Counter({"O": 3 - delta})
+            for (_, symbol), share in zip(self.columns, shares, strict=True):
+                counts.update({symbol: share} if share else {})
+            yield dict(counts)
 
     def has(self, symbol: str) -> NDArray[np.bool_]:
         wanted = [symbol == name for _, name in self.columns]

@@ -1,5 +1,6 @@
 """The settings that say what may go on a site, and in what shares."""
 
+from typing import ClassVar
 import re
 from collections.abc import Callable, Mapping
 from fractions import Fraction
@@ -79,6 +80,7 @@ Shares = Annotated[
 class Doping(Settings):
     """What may replace the host on one site."""
 
+    section: ClassVar[str] = "doping"
     dopants: Annotated[tuple[str, ...], BeforeValidator(listed(_dopant, r"[,;\s]+"))] = Field(
         (),
         description="Elements that may replace the host's, or fill the site if there is no host.",

@@ -1,5 +1,6 @@
 """Charge balance and tolerance factors, for many compositions at once."""
 
+from typing import ClassVar
 import math
 from dataclasses import dataclass
 from typing import Annotated, Literal
@@ -99,6 +100,7 @@ Window = Annotated[tuple[float, float] | Literal[False], AfterValidator(_window)
 class Screens(Settings):
     """What a composition must satisfy to be a candidate. `false` turns a screen off."""
 
+    section: ClassVar[str] = "screens"
     charge_neutral: bool = Field(True, description="Cation valences can balance the oxygen.")
     t: Window = Field((0.8, 1.1), description="Window on Goldschmidt's tolerance factor.")
     mu: Window = Field((0.35, 0.8), description="Window on the octahedral factor.")

@@ -84,7 +84,13 @@ def init(
 @app.command()
 def check(campaign: CampaignFile, site: Site = None) -> None:
     """Check a campaign, and show its size and cost."""
-    print(perovflow.check(campaign, site))
+    from perovflow.campaign.plan import NotReady
+
+    try:
+        print(perovflow.check(campaign, site))
+    except NotReady as error:
+        print(error.plan, flush=True)
+        raise
 
 
 @app.command()
@@ -154,9 +160,10 @@ def verify(
     workers: Workers = None,
     once: Once = False,
     output: Output = None,
+    site: Site = None,
 ) -> None:
     """Put the best candidates to harder tests, and give verdicts."""
-    table = perovflow.verify(directory, top, engine, workers, once, output)
+    table = perovflow.verify(directory, top, engine, workers, once, output, site)
     if not output:
         print_verdicts(table.attrs["verdicts"])
 
@@ -171,14 +178,15 @@ def import_runs(
     workers: Workers = None,
 ) -> None:
     """Import existing VASP runs, and list each with its result or the reason against it."""
-    table = perovflow.import_runs(paths, directory, workers)
-    write_table(table, output)
+    table = perovflow.import_runs(paths, directory, workers, output)
+    from perovflow.thermo.vacancies import SUMMARY
+
     shown = [
         "state",
         "formula",
         "energy",
         "e_form",
-        "e_vac",
+        SUMMARY[0],
         "vacancy_difference",
         "folder",
         "cause",

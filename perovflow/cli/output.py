@@ -37,16 +37,21 @@ def print_ranking(table: "DataFrame", count: int = 10) -> None:
         print("No candidate has a formation energy yet.")
         return
     what = "DFT" if table["origin"].iloc[0] == "dft" else "a machine-learned potential, not DFT"
-    each = "".join(f", {name} in eV" for name in ("e_vac", "e_dopant") if name in table)
-    print(f"The best of {len(table)} computed, from {what}. Energies are in eV/atom{each}.")
+    units = ", ".join(f"{name} in {unit}" for name, unit in table.attrs["units"].items())
+    print(f"The best of {len(table)} computed, from {what}: {units}.")
     top = table.head(count).assign(rank=lambda rows: rows.index + 1)
     flags = [name for name in ("feasible", "front") if name in top and not top[name].all()]
-    columns = ["rank", "formula", *table.attrs["objectives"], "e_form", *flags, "engine", "id"]
+    doped = [name for name in ("dopant", "dopants") if name in top]
+    columns = ["rank", "formula", *doped, *table.attrs["objectives"], "e_form", *flags, "engine", "id"]
     emit(top[list(dict.fromkeys(columns))].round(4))
     if "e_above_hull" in columns and (references := top["references"].max()):
         print(f"The hull is of {references}.")
     for statement in top["measured_from"].dropna().unique() if "measured_from" in top else ():
         print(f"Measured from {statement}.")
+    for note in filter(None, top["note"].unique()):
+        print(f"{note}.")
+    for row in top[top["cause"] != ""].itertuples():
+        print(f"{row.formula} has {row.cause}.")
 
 
 def print_verdicts(verdicts: list[dict[str, Any]]) -> None:
@@ -90,6 +95,7 @@ def print_status(status: "Status") -> None:
         "Hull": status.competing_phases,
         "Left": status.left_to_find is not None
         and f"about {status.left_to_find:.2g} more finds expected",
+        "Stopped": status.stopped.removeprefix("Stopped "),
         "Verdicts": ", ".join(f"{each['formula']} {each['verdict']}" for each in status.verdicts),
         "Spent": f"{status.core_hours:.3g} core-hours",
     }
@@ -100,7 +106,7 @@ def print_status(status: "Status") -> None:
         print("The best so far:")
     for row in status.best:
         values = "  ".join(
-            f"{name} {value:.4f}" for name, value in row.items() if isinstance(value, float)
+            f"{name} {value:.4f} {status.units[name]}" for name, value in row.items() if isinstance(value, float)
         )
         print(f"  {row['id']}  {values}  {row['formula']}")
     if status.failures:

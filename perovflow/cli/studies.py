@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-Given = Annotated[list[str], Argument(metavar="FORMULA|FILE...", help="Files are CIF or POSCAR.")]
+Given = Annotated[list[str], Argument(metavar="FORMULA|FILE...", help="Files may be CIF, POSCAR and so on.")]
 Sources = Annotated[
     list[str] | None, Option("--source", help="A table to learn from too, as FILE or FILE:COLUMN.")
 ]
@@ -33,6 +33,9 @@ Starter = Annotated[bool, Option(help="Whether the potential's shipped tables in
 SkipBadRows = Annotated[
     bool, Option("--skip-bad-rows", help="Pass over formulas that are no ABO3.")
 ]
+References = Annotated[
+    str, Option(help="A table, a file of entries, materials_project, optimade or offline.")
+]
 Seed = Annotated[int, Option(min=0)]
 
 
@@ -40,6 +43,37 @@ def _emit_runs(table: "DataFrame", output: Path | None) -> None:
     shown = table.drop(columns=["structure", "perovskite"], errors="ignore")
     emit(shown, output)
     if table["e_form"].isna().any():
+        raise typer.Exit(1)
+
+
+@app.command()
+def compute(
+    structures: Given,
+    properties: Annotated[
+        str, Option("--property", help="One or several, as e_form,e_above_hull.")
+    ] = "e_form",
+    engine: EngineName = "potential",
+    temperature: Annotated[
+        str | None, Option(help="In K: one, a list, or '800 to 1200 step 100'.")
+    ] = None,
+    po2: Annotated[str, Option(help="In atm: one, a list, or '1e-10 to 1'.")] = "0.21",
+    references: References = "offline",
+    atoms: Atoms = None,
+    workers: Workers = None,
+    directory: KeptIn = None,
+    output: Output = None,
+    figure: Annotated[Path | None, Option(help="A .png, .svg or .pdf file.")] = None,
+) -> None:
+    """Compute any properties of formulas or structure files. Exits with 1 if one is missing."""
+    settings = engine, temperature, po2, references, atoms, workers, directory
+    table = perovflow.compute(structures, properties, *settings, output, figure)
+    units = table.attrs["units"]
+    emit(table.drop(columns=["perovskite", "e_above_hull_unit", "references"], errors="ignore"), output)
+    if not output:
+        print(f"Units: {', '.join(f'{name} in {unit}' for name, unit in units.items())}.")
+        for references in table["references"].dropna().unique() if "references" in table else ():
+            print(f"The hull is of {references}.")
+    if table[list(units)].isna().any(axis=None):
         raise typer.Exit(1)
 
 
@@ -139,9 +173,7 @@ def screen(
 @app.command()
 def hull(
     table: TableFile,
-    references: Annotated[
-        str, Option(help="A table, a file of entries, materials_project, optimade or offline.")
-    ] = "offline",
+    references: References = "offline",
     output: Output = None,
     temperature: Annotated[float | None, Option(help="In K. Opens the system to oxygen.")] = None,
     po2: Annotated[float, Option(help="The oxygen pressure, in atm.")] = 0.21,

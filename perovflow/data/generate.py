@@ -6,6 +6,8 @@ WORK is a folder that keeps what is finished, so that the command can be stopped
 takes about two core-hours.
 """
 
+from perovflow.commands.workspace import follow_compound, workspace
+from perovflow.workflows.study import Study
 import json
 import logging
 import sys
@@ -14,8 +16,6 @@ from pathlib import Path
 
 import numpy as np
 
-from perovflow.campaign.batch import compute, workspace
-from perovflow.campaign.calculations import Calculations
 from perovflow.chemistry.candidates import Candidates
 from perovflow.chemistry.composition import Perovskite, share_text
 from perovflow.chemistry.elements import LOWEST_VALENCE, radius
@@ -73,10 +73,13 @@ def starter_compounds() -> list[Perovskite]:
 def write_starter(work: Path) -> None:
     """A cell that does not stay a perovskite keeps the energy that it came to."""
     engine, compounds = Potential(max_steps=150), starter_compounds()
-    wanted = [Calculations("", engine).of_given(compound, Cell()) for compound in compounds]
-    with workspace(work / "starter", engine) as database:
-        results = compute(database, engine, wanted, Local())
-        references = database.find(kind="reference")
+    study = Study(engine)
+    wanted = [study.of_given(compound, Cell()) for compound in compounds]
+    with workspace(study, wanted, None, work / "starter") as runner:
+        for calculation in wanted:
+            follow_compound(runner, calculation, [], study)
+        runner.run()
+        results, references = runner.database.as_stored(wanted), runner.references
     caveat = (
         "# For guesses only: a cell that collapsed or did not converge keeps its last energy.\n"
     )

@@ -1,5 +1,7 @@
 """What every engine is: settings that can run one step of a calculation."""
 
+from perovflow.structures.families import family_of
+from perovflow.records import scale_key
 from abc import abstractmethod
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -65,6 +67,14 @@ class Engine(Settings):
         """The element's pseudopotential and U, which its reference must share."""
         return None
 
+    def chooses_ytterbium(self) -> bool:
+        """Whether it treats Yb as trivalent of its own accord, which stored results may not have."""
+        return False
+
+    def task_document(self, folder: Path) -> Any:
+        """What the program's own tools make of a step's folder, for a job's output."""
+        return None
+
     def programs(self) -> list[str]:
         """The executables that must be found where the calculations run."""
         return []
@@ -81,6 +91,10 @@ class Engine(Settings):
         """Does that step's slow imports, which a worker can do once, before its first task."""
 
     @property
+    def scale_key(self) -> str:
+        return scale_key(self.scheme.id, self.scale)
+
+    @property
     def settings(self) -> dict[str, Any]:
         return self.model_dump(mode="json")
 
@@ -94,8 +108,7 @@ class Engine(Settings):
         }
 
     def result_settings(self) -> dict[str, Any]:
-        """Without defaults, so that a setting added later renames nobody's stored work."""
-        return self.model_dump(mode="json", exclude=self.incidental, exclude_defaults=True)
+        return self.departures(exclude=self.incidental)
 
     @property
     def setup(self) -> str:
@@ -104,9 +117,8 @@ class Engine(Settings):
 
 
 def flaw(geometry: Geometry, start: Start) -> str | None:
-    """Why a cell that started as a perovskite is one no longer, if so."""
-    atoms = geometry.atoms()
-    return Octahedra.around(atoms, np.array(start.b_sites)).flaw(atoms) if start.b_sites else None
+    """Why a cell is no longer of the structure type that it started in, if so."""
+    return None if start.may_transform else family_of(start).flaw(geometry.atoms(), start)
 
 
 def versions(*packages: str) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """The machine-learned potential, or any ASE calculator, as an engine."""
 
+from typing import ClassVar
 import json
 from collections.abc import Collection
 from contextvars import ContextVar
@@ -56,6 +57,7 @@ def relaxed(
 class Potential(Engine):
     """Seconds per calculation. It ranks compositions; it is not DFT."""
 
+    section: ClassVar[str] = "potential"
     origin: ClassVar[Origin] = "potential"
     incidental: ClassVar[set[str]] = {"max_steps"}
 
@@ -93,6 +95,9 @@ class Potential(Engine):
     def basis(self, symbol: str) -> str | None:
         """A model on the Materials Project's scale has learnt Yb from its withdrawn results."""
         return ESTIMATED if symbol == "Yb" and self.scale != "own" else None
+
+    def chooses_ytterbium(self) -> bool:
+        return self.basis("Yb") is not None
 
     def calculator_for(self, symbols: Collection[str]) -> Any:
         if "Yb" in symbols and self.basis("Yb"):

@@ -7,10 +7,10 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from perovflow.campaign.results import FAILURES
+from perovflow.records import FAILURES
 from perovflow.reporting.failures import failures
 from perovflow.reporting.snapshot import COMPARABLE, DOPANT, Snapshot
-from perovflow.reporting.wording import ORIGINS, QUANTITIES, described
+from perovflow.reporting.wording import ORIGINS, counted, counted
 
 RANKED = 1000
 
@@ -48,8 +48,8 @@ class Listing:
         return {"columns": columns, "page": self.page}
 
 
-def _quantity(name: str, kind: Literal["number", "energy"] = "number") -> Column:
-    title, unit, digits = described(name)
+def _quantity(seen: Snapshot, name: str, kind: Literal["number", "energy"] = "number") -> Column:
+    title, unit, digits = seen.described[name]
     return Column(name, title, kind if unit.startswith("eV") else "number", digits, unit)
 
 
@@ -69,7 +69,7 @@ def _ranking(seen: Snapshot) -> Listing:
     for name, tested in seen.tested.items():
         if name in seen.goal.objectives or not seen.tested.keys() & seen.goal.objectives.keys():
             rows = rows.assign(**{f"{name}_{part}": tested[part] for part in ("mean", "std")})
-            _, unit, digits = described(name)
+            _, unit, digits = seen.described[name]
             predicted += [
                 Column(f"{name}_mean", f"Predicted {name}", "number", digits, unit),
                 Column(f"{name}_std", "±", "number", digits, "1 s.d."),
@@ -81,17 +81,18 @@ def _ranking(seen: Snapshot) -> Listing:
     columns = [
         _count("rank", "Rank"),
         FORMULA,
-        *map(_quantity, seen.quantities),
+        *(Column("dopant", "Dopant"), _count("dopants", "Count")),
+        *(_quantity(seen, name) for name in seen.quantities),
         *predicted,
         Column("standing", "Goal", "tag"),
         VERDICT,
         ORIGIN,
         Column("decomposes_to", "Competes with", "formula"),
+        Column("note", "Note", "prose"),
         ID,
     ]
     cut = f"The best {RANKED:,} of {len(seen.results):,}; all are listed under Calculations. "
     note = cut * (len(seen.results) > RANKED)
-    note += "The dopants take turns, each with its next best. " * (DOPANT in seen.goal.objectives)
     note += "Predictions are as they stood at the pick." * bool(predicted)
     return Listing("Ranking", note, rows, columns)
 
@@ -154,12 +155,12 @@ def _calculations(seen: Snapshot) -> Listing:
     columns = [
         *(_count("number", "No."), FORMULA, KIND, STATE),
         *(
-            _quantity(name, "energy")
-            for name in dict.fromkeys([*seen.goal.quantities, *QUANTITIES])
+            _quantity(seen, name, "energy")
+            for name in dict.fromkeys([*seen.goal.quantities, *seen.described])
         ),
         Column("energy", "Raw energy", "energy", 3, "eV/cell"),
         *(VERDICT, ORIGIN, ENGINE, SCHEME, _count("atoms", "Atoms"), HOURS, ID),
-        Column("cause", "Cause", "prose"),
+        *(Column("cause", "Cause", "prose"), Column("note", "Note", "prose")),
         Column("folder", "Read from", "prose"),
     ]
     note = "Energies compare only within a scheme, so they sort scheme by scheme."

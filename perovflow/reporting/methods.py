@@ -1,5 +1,6 @@
 """The methods paragraph, from the stored settings and from what the calculations recorded."""
 
+from perovflow.properties.vacancy_energy import VACANCY_ENERGY
 from collections.abc import Iterator, Mapping
 from importlib.metadata import version
 from pathlib import Path
@@ -151,7 +152,7 @@ class Methods:
             yield "Doped cells kept the lattice of the relaxed host."
             yield from (f"Energies for each dopant are measured from {zero}." for zero in zeros)
             return
-        if "e_vac" in seen.goal.quantities:
+        if VACANCY_ENERGY.name in seen.goal.quantities:
             cell = seen.settings["vacancies"]
             yield (
                 f"Neutral oxygen vacancies were relaxed in fixed cells of at least {cell['atoms']} "
@@ -160,15 +161,15 @@ class Methods:
         yield from (f"Vacancy energies are measured from {zero}." for zero in zeros)
 
     def _hull(self) -> Iterator[str]:
-        findings, conditions = self.seen.findings, self.seen.settings.get("conditions") or {}
+        conditions = self.seen.settings.get("conditions") or {}
         kelvin = conditions.get("temperature")
         gas = f"open to oxygen at {kelvin:g} K and {conditions['po2']:g} atm" if kelvin else ""
         yield (
             f"The convex hull, {gas or 'at 0 K'}, is of the campaign's own results and of "
-            f"{self.seen.phase_set}{', so heights are lower bounds' * (not findings.complete)}."
+            f"{self.seen.phase_set}{', so true heights may be greater' * (not self.seen.hull_is_complete)}."
         )
         if gas:
-            yield "Heights are for each atom other than oxygen."
+            yield "Heights are in eV for each cation."
 
     def _verified(self) -> Iterator[str]:
         by_engine: dict[str, list[Calculation]] = {}
@@ -176,10 +177,10 @@ class Methods:
             if one := self.seen.whole.get(judged.calculation):
                 by_engine.setdefault(judged.engine, []).append(one)
         for engine, (one, *more) in by_engine.items():
-            yield (
-                f"To verify {counted(1 + len(more), 'candidate')}, the potential searched "
-                "orderings, tilts and other structure types, and computed phonons."
-            )
+            tests = "the potential searched orderings, tilts and other structure types, and computed phonons"
+            if DOPANT in self.seen.goal.objectives:
+                tests = "each was relaxed from shaken starts, and again with its dopants undone"
+            yield f"To verify {counted(1 + len(more), 'candidate')}, {tests}."
             if engine != self.seen.record.engine:
                 yield from self._computed(one, "Their final energies were computed")
             elif one.origin == "dft":

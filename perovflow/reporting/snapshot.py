@@ -1,5 +1,13 @@
 """All that a report shows of a campaign, read at one moment. Reading changes nothing."""
 
+from perovflow.campaign.loading import load_campaign
+from perovflow.campaign.picks import goal_of
+from perovflow.campaign.results import COLUMNS, DEFECT_COLUMNS, calculations_table, empty_hull, ranked
+from perovflow.campaign.store import open_campaign
+from perovflow.properties.registry import BUILT_IN
+from perovflow.records import FAILURES
+from perovflow.thermo.heights import ResultHull
+from perovflow.thermo.stability import Conditions
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,19 +19,16 @@ import numpy as np
 import pandas as pd
 
 from perovflow.campaign.location import campaign_file, campaign_folder
-from perovflow.campaign.plan import load_any_campaign
-from perovflow.campaign.results import COLUMNS, DEFECT_COLUMNS, calculations_table, open_campaign
-from perovflow.campaign.schema import goal_of
 from perovflow.files import Where
 from perovflow.learning.goal import Goal, pareto
 from perovflow.records import Calculation, CampaignRecord, Findings, Judgement
 from perovflow.reporting.privacy import masked, public
-from perovflow.reporting.wording import QUANTITIES, attributed
+from perovflow.reporting.wording import Quantity, attributed
 from perovflow.stores.database import ADDRESS_FILE, Database
 
 OPEN = ["waiting", "running", "cancelled"]
 # What `export` leaves out and the figures need.
-MORE = ["sites", "scale", "created", "ended"]
+MORE = ("sites", "scale", "created", "ended")
 # Rows that agree in these may be set against each other.
 COMPARABLE = ["scheme", "scale", "origin"]
 HULL, DOPANT = "e_above_hull", "e_dopant"
@@ -33,17 +38,17 @@ STRUCTURES = 30
 
 
 def _ranked(rows: pd.DataFrame, goal: Goal) -> pd.DataFrame:
-    """In the order of `run`'s ranking, whose own reading of the store would double the time."""
-    values = {name: rows[name].to_numpy(float) for name in goal.quantities}
-    points, feasible = goal.points(values), goal.met(values)
-    front = feasible & (len(goal.objectives) == 2)
-    if front.any():
-        front[feasible] = pareto(points[feasible])
-    merit = rows.groupby("dopant")[DOPANT].rank() if DOPANT in goal.objectives else points[:, 0]
+    rows = ranked(rows, goal)
     lacking = rows[goal.quantities].isna().any(axis=1)
-    standing = np.select([front, lacking, ~feasible], ["front", "incomplete", OUTSIDE], "")
-    rows = rows.assign(feasible=feasible, front=front, standing=standing)
-    return rows.iloc[np.lexsort((rows["e_form"], merit, ~front, ~feasible))].reset_index(drop=True)
+    flags = [rows["front"], lacking, ~rows["feasible"]]
+    return rows.assign(standing=np.select(flags, ["front", "incomplete", OUTSIDE], ""))
+
+
+def _quantities(record: CampaignRecord) -> dict[str, Quantity]:
+    """The campaign has recorded its own, so a property from a missing package is still named."""
+    conditions = Conditions.model_validate(record.settings.get("conditions", {}))
+    shown = {each.name: each.shown(conditions) for each in BUILT_IN} | record.quantities
+    return {name: Quantity(q.label, q.unit, q.digits) for name, q in shown.items()}
 
 
 @dataclass
@@ -53,12 +58,19 @@ class Snapshot:
     findings: Findings
     table: pd.DataFrame  # every calculation, in the order picked
     driver_running: bool = False
+    verdicts: list[Judgement] = field(default_factory=list)
+    hull: ResultHull | None = None  # of the competing phases alone
     whole: dict[str, Calculation] = field(default_factory=dict)  # the few that are shown in full
 
     @cached_property
     def settings(self) -> dict[str, Any]:
         """Without what must not be shown. Empty if calculations were only imported or relaxed."""
         return public(self.record.settings)
+
+    @cached_property
+    def seen.described[self] -> dict[str, Quantity]:
+        """Each property's title and true unit."""
+        return _quantities(self.record)
 
     @property
     def budget(self) -> dict[str, float | None]:
@@ -118,7 +130,11 @@ class Snapshot:
 
     @property
     def phase_set(self) -> str:
-        return public(self.findings.phase_set)
+        return public(self.hull.name if self.hull else "")
+
+    @property
+    def hull_is_complete(self) -> bool:
+        return bool(self.hull and self.hull.phase_set.complete)
 
     @cached_property
     def tested(self) -> dict[str, pd.DataFrame]:
@@ -135,11 +151,12 @@ class Snapshot:
     def judgements(self) -> dict[str, Judgement]:
         """Of `results`, by the candidate's id."""
         ranked = set(self.results["id"])
-        return {j.candidate: j for j in self.findings.judgements if j.candidate in ranked}
+        return {j.candidate: j for j in self.verdicts if j.candidate in ranked}
 
     def results_within(self, symbols: set[str]) -> Iterable[dict[str, Any]]:
         """The finished calculations that a hull of these elements may learn."""
-        rows = self.table[self.table["state"] == "done"].dropna(subset="e_form")
+        rows = self.table[self.table["state"].isin(["done", *FAILURES])]
+        rows = rows.astype({"e_form": object}).replace({"e_form": {np.nan: None}})
         rows = rows[[not s or symbols.issuperset(chain(s["A"], s["B"])) for s in rows["sites"]]]
         return rows.assign(scheme_id=rows["scheme"]).to_dict("records")  # type: ignore[return-value]
 
@@ -152,31 +169,25 @@ class Snapshot:
         return list(dict.fromkeys([*best, *self.judgements, *others]))
 
 
-def _table(database: Database) -> pd.DataFrame:
-    table = calculations_table(database)
-    return table.merge(pd.DataFrame(database.rows(["id", *MORE]), columns=["id", *MORE]), on="id")
-
-
-def _tidied(table: pd.DataFrame) -> pd.DataFrame:
+def _tidied(table: pd.DataFrame, record: CampaignRecord) -> pd.DataFrame:
     """With every column that is read later, whether or not a row has it."""
-    table = table.reindex(columns=list(dict.fromkeys([*table, *QUANTITIES, *DEFECT_COLUMNS])))
+    numbers = _quantities(record)
+    table = table.reindex(columns=list(dict.fromkeys([*table, *numbers, *DEFECT_COLUMNS])))
     varied = table["variant"] != ""
-    return table.astype(dict.fromkeys(QUANTITIES, float)).assign(
+    return table.astype(dict.fromkeys(numbers, float)).assign(
         name=table["formula"].mask(varied, table["formula"] + ", " + table["variant"]),
         cause=table["cause"].map({cause: masked(cause) for cause in set(table["cause"])}),
         dopant=[name if isinstance(name, str) else "" for name in table["dopant"]],
-        # A calculation may have ended between the two readings.
-        ended=table["ended"].mask(table["state"].isin(OPEN), ""),
     )
 
 
 def _planned(where: Where) -> Snapshot:
-    campaign = load_any_campaign(where)
+    campaign = load_campaign(where)
     record = CampaignRecord(
-        key="", settings=campaign.model_dump(mode="json"), engine=campaign.engine.label
+        key="", settings=campaign.model_dump(mode="json"), engine=campaign.engine.label, quantities=campaign.quantities
     )
     table = pd.DataFrame(columns=[*COLUMNS, *MORE])
-    return Snapshot(campaign_folder(where).absolute(), record, Findings(key=""), _tidied(table))
+    return Snapshot(campaign_folder(where).absolute(), record, Findings(key=""), _tidied(table, record))
 
 
 def snapshot(where: Where) -> Snapshot:
@@ -184,13 +195,10 @@ def snapshot(where: Where) -> Snapshot:
     if not (campaign_folder(where) / ADDRESS_FILE).exists() and campaign_file(where).is_file():
         return _planned(where)
     with open_campaign(where) as database:
-        seen = Snapshot(
-            database.directory,
-            database.campaign(),
-            database.findings(),
-            _tidied(_table(database)),
-            database.has_driver(),
-        )
+        record, table = database.campaign(), calculations_table(database, MORE)
+        verdicts = [Judgement(**each) for each in table.attrs.pop("verdicts")]
+        state = database.findings(), _tidied(table, record), database.has_driver()
+        seen = Snapshot(database.directory, record, *state, verdicts, empty_hull(database))
         # The first and the last of each engine's tell its settings and the versions used.
         engines = seen.table[seen.table["state"] == "done"].groupby(
             [*COMPARABLE, "engine", "kind"]

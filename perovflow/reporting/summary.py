@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from perovflow.campaign.results import FAILURES
+from perovflow.records import FAILURES
 from perovflow.reporting.charts.predictions import FEWEST, covered
 from perovflow.reporting.snapshot import HULL, ON_HULL, OPEN, Snapshot
-from perovflow.reporting.wording import attributed, counted, described, listed, rounded
+from perovflow.reporting.wording import attributed, counted, counted, listed, rounded
 
 LEADERS = 3
 
@@ -34,8 +34,8 @@ def title(seen: Snapshot) -> str:
     return f"Perovskites with {dopants}" if dopants else seen.directory.name
 
 
-def _window(name: str, low: float, high: float) -> str:
-    quantity = described(name)
+def _window(seen: Snapshot, name: str, low: float, high: float) -> str:
+    quantity = seen.described[name]
     if np.isfinite([low, high]).all():
         limits = f"{low:g} to {high:g}"
     else:
@@ -47,10 +47,10 @@ def aim(seen: Snapshot) -> str:
     if not seen.settings:
         return "Calculations that were imported or relaxed, with no search."
     wanted = [
-        f"the {'lowest' if sign > 0 else 'highest'} {described(name).phrase}"
+        f"the {'lowest' if sign > 0 else 'highest'} {seen.described[name].phrase}"
         for name, sign in seen.aim.objectives.items()
     ]
-    limits = listed([_window(name, *window) for name, window in seen.aim.constraints.items()])
+    limits = listed([_window(seen, name, *window) for name, window in seen.aim.constraints.items()])
     among = f" among {counted(seen.record.candidates, 'candidate')}" * bool(seen.record.candidates)
     return f"A search{among} for {listed(wanted)}." + f" Constraints: {limits}." * bool(limits)
 
@@ -79,13 +79,13 @@ def _found(seen: Snapshot) -> Iterator[Tile]:
     if (good := seen.results[seen.results["feasible"]]).empty:
         return
     (name, sign), threshold = seen.objective, seen.goal.threshold
-    quantity, merits = described(name), sign * good[name]
+    quantity, merits = seen.described[name], sign * good[name]
     yield Tile(
         f"{'Lowest' if sign > 0 else 'Highest'} {quantity.phrase}",
         quantity.number(sign * merits.min()),
         quantity.unit
-        + "; a lower bound, as the hull is incomplete"
-        * (name == HULL and not seen.findings.complete),
+        + "; the true height may be greater, as the hull is incomplete"
+        * (name == HULL and not seen.hull_is_complete),
     )
     among = f"of {counted(len(seen.results), 'result')}"
     if len(seen.goal.objectives) == 2:
@@ -112,7 +112,7 @@ def tiles(seen: Snapshot) -> Iterator[Tile]:
     )
     yield from _found(seen)
     for name, tested in list(seen.tested.items())[:1]:
-        quantity, inside = described(name), covered(tested, np.array([0.9]))[0]
+        quantity, inside = seen.described[name], covered(tested, np.array([0.9]))[0]
         yield Tile(
             "Mean error of predictions",
             quantity.number(tested["error"].abs().mean()),
@@ -129,7 +129,7 @@ def tiles(seen: Snapshot) -> Iterator[Tile]:
 def _values(seen: Snapshot, place: int) -> Iterator[tuple[Any, str, str]]:
     """Each quantity of a result, with what had been predicted for it."""
     for name in seen.quantities:
-        quantity, tested, guess = described(name), seen.tested.get(name), ""
+        quantity, tested, guess = seen.described[name], seen.tested.get(name), ""
         if tested is not None and place in tested.index:
             guess = " ± ".join(quantity.number(tested[part][place]) for part in ("mean", "std"))
         if np.isfinite(value := seen.results[name][place]):
@@ -150,7 +150,7 @@ def leaders(seen: Snapshot) -> Iterator[dict[str, Any]]:
             "judged": judged,
             "judge": judged and attributed(judged.engine, judged.origin),
             "again": [
-                (described(name), described(name).number(other[name]))
+                (seen.described[name], seen.described[name].number(other[name]))
                 for name in (HULL, "e_form")
                 if other.get(name) is not None
             ],

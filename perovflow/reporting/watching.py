@@ -3,7 +3,8 @@
 import time
 from collections.abc import Iterator
 
-from perovflow.campaign.results import Status, open_campaign, status
+from perovflow.campaign.store import open_campaign
+from perovflow.commands.status import Status, status
 from perovflow.files import Where
 
 

@@ -27,15 +27,6 @@ class Quantity(NamedTuple):
         return f"{self.number(value)} {self.unit}".strip()
 
 
-QUANTITIES = {
-    "e_above_hull": Quantity("Energy above hull", "eV/atom"),
-    "e_form": Quantity("Formation energy", "eV/atom"),
-    "e_vac": Quantity("Oxygen vacancy energy", "eV/vacancy", 2),
-    "e_dopant": Quantity("Dopant formation energy", "eV/dopant"),
-    "lattice_constant": Quantity("Lattice constant", "Å"),
-    "bond_angle": Quantity("Mean B\N{EN DASH}O\N{EN DASH}B angle", "deg", 1),
-    "moment": Quantity("Magnetic moment", "μB/ABO₃", 2),
-}
 ORIGINS = {"dft": "DFT", "potential": "ML potential, not DFT", "imported": "imported"}
 VERDICTS = {
     "confirmed": "on the hull, by DFT",
@@ -46,10 +37,6 @@ VERDICTS = {
 # The page's script gets these two patterns as well, so they keep to what both languages read.
 FORMULA = r"^(?:(?:[A-Z][a-z]?|[()])(?:[0-9]+(?:[./][0-9]+)?)?)+$"
 AMOUNT = r"(?<=[A-Za-z)])([0-9]+(?:[./][0-9]+)?)"
-
-
-def described(name: str) -> Quantity:
-    return QUANTITIES.get(name) or Quantity(name)
 
 
 def attributed(engine: str, origin: str) -> str:

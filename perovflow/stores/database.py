@@ -99,8 +99,7 @@ class Database:
         old = database.address.store
         if old == profile:
             return database
-        # The same database under another host name or password is no other store.
-        if old.type == "mongodb" and profile.type == "mongodb" and old.database == profile.database:
+        if database.is_reached_by(profile):
             database = cls(directory, database.address.model_copy(update={"store": profile}))
             database.campaign()
             database.write_address()
@@ -110,6 +109,13 @@ class Database:
             f"{ADDRESS_FILE}) than the one now named. Name that store or its site file, move the "
             "campaign with `copy`, or run in a new folder."
         )
+
+    def is_reached_by(self, profile: Profile) -> bool:
+        """The same database under another host name or password is no other store."""
+        own = self.address.store
+        if own.type == "mongodb" and profile.type == "mongodb":
+            return own.database == profile.database
+        return own == profile
 
     def write_address(self) -> None:
         write_whole(self.directory / ADDRESS_FILE, self.address.model_dump_json(indent=2))

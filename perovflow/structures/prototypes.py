@@ -22,6 +22,7 @@ from perovflow.structures.tilts import rattle
 REACH = {1: ([0.45], [0.45]), 2: ([0.19, 0.2], [0.32, 0.2])}
 WIDE = ([0.32, 0.2], [0.32, 0.2])
 PEROVSKITE_T = (0.84, 1.12)
+TILTED_UNITS = 4  # ABO3 in the smallest cell that has room for the usual tilts
 
 
 def _charges(symbol: str) -> tuple[int, ...]:
@@ -124,7 +125,7 @@ def _perovskites(a: str, b: str) -> Iterator[Trial]:
         roomy = name == "perovskite" or radius(a, valences(a)[0], "B") > 0.95
         roomy = roomy and ("Yb" not in (a, b) or is_trivalent(compound.counts))
         if roomy and ions.charge_neutral[0] and PEROVSKITE_T[0] < ions.t[0] < PEROVSKITE_T[1]:
-            yield Trial(name, (a, b), start_from_formula(compound, 4))
+            yield Trial(name, (a, b), start_from_formula(compound, TILTED_UNITS))
 
 
 def trials(system: Sequence[str]) -> Iterator[Trial]:
@@ -135,3 +136,8 @@ def trials(system: Sequence[str]) -> Iterator[Trial]:
         for prototype in prototypes().values():
             if len(prototype.ions) == len(cations) and (scale := prototype.scale(cations)):
                 yield Trial(prototype.name, cations, prototype.holding(cations, scale))
+
+
+def atoms_in_type(name: str) -> int:
+    """In the cell that `trials` builds for this structure type."""
+    return len(prototypes()[name].atoms) if name in prototypes() else 5 * TILTED_UNITS

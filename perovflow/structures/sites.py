@@ -1,5 +1,6 @@
 """Chooses the sites of a host that dopants may take."""
 
+from typing import ClassVar
 from collections import Counter
 from typing import Annotated, Any, Literal
 
@@ -36,6 +37,7 @@ def bonds(atoms: Atoms) -> tuple[Indices, Indices, Floats]:
 class Substitute(Settings):
     """A bare element means all of its sites."""
 
+    section: ClassVar[str] = "substitute"
     element: Symbol = Field(description="What is replaced.")
     coordination: int | None = Field(None, ge=1, description="Only those with so many bonds.")
     face: Annotated[Literal["any", "top", "bottom", "both"], BeforeValidator(plain_choice)] = Field(

@@ -1,5 +1,7 @@
 """Competing phases that a user brings: a table, or a file of pymatgen entries."""
 
+from dataclasses import replace
+from perovflow.thermo.phases import Phase
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -23,6 +25,8 @@ from perovflow.thermo.hull import OXYGEN, Hull, Mixtures
 from perovflow.thermo.labels import Labels, corrections, functional, one_scheme, table_labels
 from perovflow.thermo.units import formation_energies
 
+# eV/atom. Yb2O3 is measured at -3.76 and computed near -4 with Yb_3, but near -3.1 with Yb_2.
+TRIVALENT_YB2O3 = -3.45
 MIXING = "Mixing"  # in the name of pymatgen's class for it
 
 
@@ -32,6 +36,7 @@ class Competitors:
     name: str
     complete: bool  # meant to hold every known phase
     labels: Labels = field(default_factory=dict)
+    offline: bool = False  # whether they are the potential's own
 
     def covers(self, systems: Sequence[set[str]]) -> NDArray[np.bool_]:
         """Whether it is complete, and has each one's cations in oxides alone and with another."""
@@ -51,11 +56,12 @@ class Competitors:
             [self.complete and ("O" not in each or covered(each - {"O"})) for each in systems]
         )
 
-    def require(self, needed: Mapping[str, str]) -> None:
-        """`needed` maps each element to something that has it, for the message."""
-        if missing := sorted(set(needed) - self.phases.mixtures.symbols):
-            users = ", ".join(f"{symbol} (in {needed[symbol]})" for symbol in missing)
-            raise SchemeError(f"{self.name} has no entry with {users}.")
+    def without_divalent_ytterbium(self) -> "Competitors":
+        """Without its Yb, if that is from the Yb_2 POTCAR, and so no match for Yb3+."""
+        mixtures, oxide = self.phases.mixtures, Mixtures.of([{"Yb": 2, "O": 3}])
+        if "Yb" not in mixtures.symbols or self.phases.lowest(oxide).energies[0] < TRIVALENT_YB2O3:
+            return self
+        return replace(self, phases=self.phases.within(mixtures.symbols - {"Yb"}))
 
 
 def compositions_of(table: Table) -> Mixtures:

@@ -67,6 +67,10 @@ class Mixtures:
     def symbols(self) -> set[str]:
         return {chemical_symbols[z] for z in self.numbers[self.fractions.any(axis=0)]}
 
+    def counts(self) -> list[dict[str, float]]:
+        symbols = [chemical_symbols[z] for z in self.numbers]
+        return [{e: x for e, x in zip(symbols, row, strict=True) if x} for row in self.fractions.tolist()]
+
     @property
     def oxygen(self) -> Floats:
         return self.fractions[:, self.numbers == OXYGEN].sum(axis=1)

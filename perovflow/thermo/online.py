@@ -32,7 +32,7 @@ SYSTEMS_AT_ONCE = 50  # which keeps an address under 2,000 characters or so
 MOST_SYSTEMS, MOST_PAGES = 100_000, 1000
 RETRIES = Retry(5, backoff_factor=1, status_forcelist=(429, 500, 502, 503, 504))
 
-Entry = tuple[str, float]
+Entry = tuple[str, float, str]  # formula, e_form, and the day on which that was last updated
 
 
 def cache_folder() -> Path:
@@ -59,7 +59,7 @@ def _by_api(session: requests.Session, root: str, systems: list[str]) -> Iterato
     query = {
         "chemsys": ",".join(systems),
         "thermo_types": THERMO_TYPE,
-        "_fields": "formula_pretty,formation_energy_per_atom,thermo_type",
+        "_fields": "formula_pretty,formation_energy_per_atom,thermo_type,last_updated",
         "_limit": 1000,
     }
     seen, total = 0, 1
@@ -71,7 +71,8 @@ def _by_api(session: requests.Session, root: str, systems: list[str]) -> Iterato
         seen += len(docs)
         for doc in docs:
             if doc["thermo_type"] == THERMO_TYPE and doc["formation_energy_per_atom"] is not None:
-                yield doc["formula_pretty"], float(doc["formation_energy_per_atom"])
+                e_form, updated = doc["formation_energy_per_atom"], doc.get("last_updated")
+                yield doc["formula_pretty"], float(e_form), str(updated or "")[:10]
 
 
 def _by_optimade(session: requests.Session, root: str, systems: list[str]) -> Iterator[Entry]:
@@ -91,6 +92,7 @@ def _by_optimade(session: requests.Session, root: str, systems: list[str]) -> It
                 yield (
                     item["attributes"]["chemical_formula_reduced"],
                     float(found["formation_energy_per_atom"]),
+                    str(found.get("last_updated_thermo") or "")[:10],
                 )
         if not (link := (page.get("links") or {}).get("next")):
             break
@@ -124,9 +126,9 @@ def materials_project(systems: Iterable[Iterable[str]], with_key: bool = True) -
             try:
                 for entry in (_by_api if key else _by_optimade)(session, root, list(found)):
                     found["-".join(sorted(element_counts(entry[0])))].append(entry)
-                if empty := [
-                    system for system, entries in found.items() if "-" not in system and not entries
-                ]:
+                # It may lack an element, as it does Yb. If it lacks all, the query has failed.
+                empty = [name for name, entries in found.items() if not ("-" in name or entries)]
+                if "O" in empty or (len(empty) > 1 and not any(found.values())):
                     raise ValueError(f"it has no entry even for {', '.join(empty)}")
             except InputError:
                 raise
@@ -146,8 +148,11 @@ def materials_project(systems: Iterable[Iterable[str]], with_key: bool = True) -
                     folder / f"{system}.json", json.dumps({"date": now()[:10], "entries": entries})
                 )
     kept = [json.loads((folder / f"{system}.json").read_bytes()) for system in wanted]
-    phases = Hull.of(
-        [(f, element_counts(f), energy) for doc in kept for f, energy in doc["entries"]]
-    )
-    name = f"Materials Project {THERMO_TYPE}, fetched {min(doc['date'] for doc in kept)}"
+    rows = [row for doc in kept for row in doc["entries"]]
+    phases = Hull.of([(formula, element_counts(formula), e_form) for formula, e_form, *_ in rows])
+    # The service may hand out energies that are years older than the download.
+    updated = max((day for row in rows for day in row[2:]), default="")
+    dated = f"data of {updated}" if updated else "data of unknown date"
+    fetched = min(doc["date"] for doc in kept)
+    name = f"Materials Project {THERMO_TYPE}, {dated} (fetched {fetched})"
     return Competitors(phases, name, True, MP_2020)

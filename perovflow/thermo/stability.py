@@ -1,5 +1,6 @@
 """How far a compound lies above its competitors, in a closed system or one open to oxygen."""
 
+from typing import ClassVar
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,10 +13,13 @@ from perovflow.settings import Settings
 from perovflow.thermo.hull import OXYGEN, Floats, Hull, Indices, Lowest, Mixtures
 from perovflow.thermo.oxygen import oxygen_potential
 
+RESOLUTION = 0.005  # eV/atom: DFT cannot tell anything closer apart
+
 
 class Conditions(Settings):
     """A gas that the compound trades oxygen with. With no temperature the system is closed."""
 
+    section: ClassVar[str] = "conditions"
     temperature: float | None = Field(None, gt=0, le=3000, description="In K.")
     po2: float = Field(0.21, gt=0, description="The oxygen pressure, in atm.")
 
@@ -26,6 +30,16 @@ class Conditions(Settings):
     @property
     def potential(self) -> float | None:
         return None if self.temperature is None else oxygen_potential(self.temperature, self.po2)
+
+    @property
+    def unit(self) -> str:
+        """Of a height above the hull."""
+        return "eV/atom" if self.temperature is None else "eV/cation"
+
+    def __str__(self) -> str:
+        if self.temperature is None:
+            return "at 0 K"
+        return f"at {self.temperature:g} K and {self.po2:g} atm of O2"
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,8 @@ from perovflow.thermo.formation import element_energy
 from perovflow.thermo.hull import Floats
 from perovflow.thermo.oxygen import oxygen_potential
 
+SUMMARY = ("e_vac", "e_vac_min", "e_vac_std")
+
 
 @dataclass(frozen=True)
 class OxygenReference:
@@ -55,7 +57,7 @@ def summary(vacancies: Vacancies, oxygen: OxygenReference) -> dict[str, float]:
     energies, shares = _sites(vacancies, oxygen)
     mean = float(shares @ energies)
     spread = float(np.sqrt(shares @ (energies - mean) ** 2))
-    return {"e_vac": mean, "e_vac_min": float(energies.min()), "e_vac_std": spread}
+    return dict(zip(SUMMARY, (mean, float(energies.min()), spread), strict=True))
 
 
 def in_gas(
@@ -73,3 +75,19 @@ def in_gas(
         "delta": min(in_cell, 1) / vacancies.units,
         "delta_is_lower_bound": in_cell > 1,
     }
+
+
+def with_vacancy_energy(calculation: Calculation, references: list[Calculation]) -> Calculation:
+    """With the properties that follow from its vacancies, or else with the cause."""
+    others = {k: v for k, v in calculation.properties.items() if k not in SUMMARY}
+    if not (found := calculation.vacancies):
+        stated = calculation.measured_from * (others == calculation.properties)
+        return calculation.updated(properties=others, measured_from=stated)
+    try:
+        if found.cause:
+            raise SchemeError(found.cause)
+        oxygen = OxygenReference.of(calculation, references)
+    except SchemeError as error:
+        return calculation.updated(properties=others, cause=str(error), measured_from="")
+    properties = others | summary(found, oxygen)
+    return calculation.updated(properties=properties, measured_from=oxygen.statement)

@@ -1,5 +1,6 @@
 """A figure with its caption, and with what the pointer finds on it in the page."""
 
+from perovflow.reporting.snapshot import Snapshot
 import io
 import re
 from base64 import b64encode
@@ -18,7 +19,7 @@ from numpy.typing import ArrayLike
 from pandas import DataFrame
 
 from perovflow.figures.canvas import literal, new_figure
-from perovflow.reporting.wording import AMOUNT, described, is_formula
+from perovflow.reporting.wording import AMOUNT, counted, is_formula
 
 MAIN, ACCENT, GOOD, MUTED, FAINT = "C0", "C1", "C2", "#6b7785", "#b9c2cb"
 HALF, FULL = 6.0, 12.2  # inches: the widths of the page's columns
@@ -58,14 +59,14 @@ class Chart:
         self._marks.append((axes, x, y, text, calculation))
 
     def mark_rows(
-        self, axes: Axes, rows: DataFrame, x: ArrayLike, y: ArrayLike, names: Iterable[str]
+        self, seen: Snapshot, axes: Axes, rows: DataFrame, x: ArrayLike, y: ArrayLike, names: Iterable[str]
     ) -> None:
         """Gives the first rows their name and these quantities, for the pointer."""
         names = list(dict.fromkeys(names))
         places = zip(np.asarray(x), np.asarray(y), strict=True)
         for row, place in zip(rows.head(MANY).to_dict("records"), places, strict=False):
             values = [
-                f"{described(name).title}: {described(name).text(row[name])}"
+                f"{seen.described[name].title}: {seen.described[name].text(row[name])}"
                 for name in names
                 if np.isfinite(row[name])
             ]

@@ -17,7 +17,7 @@ from perovflow.chemistry.composition import Occupancy
 from perovflow.figures.canvas import new_figure
 from perovflow.reporting.charts.chart import FULL, HALF, Chart, dots, typeset
 from perovflow.reporting.snapshot import Snapshot
-from perovflow.reporting.wording import counted, described
+from perovflow.reporting.wording import counted, counted
 
 EMPTY = "#f1f4f7"
 MOST_MIXTURES = {"A": 18, "B": 30}
@@ -60,7 +60,7 @@ class Maps:
     def __init__(self, rows: pd.DataFrame, name: str, sign: float) -> None:
         self.name, self.sign = name, sign
         rows = rows.sort_values(name, ascending=sign > 0, kind="stable")
-        self.quantity, self.rows = described(self.name), rows.reset_index(drop=True)
+        self.seen, self.quantity, self.rows = seen, seen.described[self.name], rows.reset_index(drop=True)
         self.best = "lowest" if self.sign > 0 else "highest"
         self.mixtures = {
             site: [_occupancy(tuple(sites[site].items())) for sites in rows["sites"]]
@@ -101,7 +101,7 @@ class Maps:
         if len(b) <= chart.figure.get_figwidth() * 1.4:  # each cell has room for its number
             for y, x, value in cells[["row", "column", self.name]].to_numpy(float):
                 _write(axes, x, y, self.quantity.number(value), _ink(colours.to_rgba(value)))
-        chart.mark_rows(axes, cells, cells["column"], cells["row"], [self.name])
+        chart.mark_rows(self.seen, axes, cells, cells["column"], cells["row"], [self.name])
         return axes
 
     def sites(self) -> Chart:
@@ -206,7 +206,7 @@ class Maps:
             axes.tick_params(labelbottom=True)
             axes.locator_params(nbins=5, steps=[1, 2.5, 5, 10])
             axes.xaxis.set_major_formatter("{x:g}")
-            chart.mark_rows(axes, self.rows.loc[best], x[best], values[best], [self.name])
+            chart.mark_rows(self.seen, axes, self.rows.loc[best], x[best], values[best], [self.name])
         for axes in grid[len(shown) :]:
             axes.remove()
         chart.figure.supylabel(self.quantity.label, fontsize=10)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from perovflow.reporting.charts.chart import Chart, dots, legend, whole_numbers
 from perovflow.reporting.snapshot import DOPANT, Snapshot
-from perovflow.reporting.wording import described
+from perovflow.reporting.wording import counted
 
 
 def dopants(seen: Snapshot) -> Iterator[Chart]:
@@ -20,8 +20,8 @@ def dopants(seen: Snapshot) -> Iterator[Chart]:
         lowest = part.groupby("dopants")[DOPANT].min()
         dots(axes, part["dopants"], part[DOPANT], f"C{k}", label=dopant)
         axes.plot(lowest.index, lowest, color=f"C{k}", linewidth=1.3)
-    axes.set(xlabel="Dopants in the cell", ylabel=described(DOPANT).label)
+    axes.set(xlabel="Dopants in the cell", ylabel=seen.described[DOPANT].label)
     whole_numbers(axes)
-    chart.mark_rows(axes, rows, rows["dopants"], rows[DOPANT], [DOPANT])
+    chart.mark_rows(seen, axes, rows, rows["dopants"], rows[DOPANT], [DOPANT])
     legend(chart, axes)
     yield chart

@@ -17,7 +17,7 @@ from perovflow.reporting.charts.chart import (
     whole_numbers,
 )
 from perovflow.reporting.snapshot import HULL, Snapshot
-from perovflow.reporting.wording import counted, described, listed
+from perovflow.reporting.wording import counted, counted, listed
 
 FEWEST = 5  # predictions, for a share of them to mean anything
 WITH_BARS = 200
@@ -30,7 +30,7 @@ def covered(rows: DataFrame, levels: np.ndarray) -> np.ndarray:
 
 
 def _parity(name: str, rows: DataFrame) -> Chart:
-    quantity = described(name)
+    quantity = seen.described[name]
     chart = Chart(
         f"predicted_{name}",
         f"Predicted against computed: {quantity.phrase}",
@@ -58,7 +58,7 @@ def _parity(name: str, rows: DataFrame) -> Chart:
 def _calibration(tested: dict[str, DataFrame]) -> Chart:
     shares = listed(
         [
-            f"{covered(rows, np.array([0.9]))[0]:.0%} ({described(name).phrase})"
+            f"{covered(rows, np.array([0.9]))[0]:.0%} ({seen.described[name].phrase})"
             for name, rows in tested.items()
         ]
     )
@@ -73,7 +73,7 @@ def _calibration(tested: dict[str, DataFrame]) -> Chart:
     axes.fill_between(levels, levels - chance, levels + chance, color=FAINT, alpha=0.3, linewidth=0)
     axes.plot([0, 1], [0, 1], color=MUTED, linewidth=1)
     for name, rows in tested.items():
-        axes.plot(levels, covered(rows, levels), label=described(name).title)
+        axes.plot(levels, covered(rows, levels), label=seen.described[name].title)
     axes.set(xlim=(0, 1), ylim=(0, 1.01))
     axes.set(xlabel="Predicted interval", ylabel="Results inside it")
     for axis in (axes.xaxis, axes.yaxis):
@@ -83,7 +83,7 @@ def _calibration(tested: dict[str, DataFrame]) -> Chart:
 
 
 def _learning(name: str, rows: DataFrame) -> Chart:
-    quantity, window = described(name), max(FEWEST, len(rows) // 25)
+    quantity, window = seen.described[name], max(FEWEST, len(rows) // 25)
     chart = Chart(
         "errors",
         "Errors as it learns",
@@ -97,7 +97,7 @@ def _learning(name: str, rows: DataFrame) -> Chart:
     axes.set(xlabel="Pick", ylabel=f"Size of the error ({quantity.unit})")
     axes.set_ylim(bottom=0)
     whole_numbers(axes)
-    chart.mark_rows(axes, rows, rows["pick"], rows["error"].abs(), [name])
+    chart.mark_rows(seen, axes, rows, rows["pick"], rows["error"].abs(), [name])
     legend(chart, axes)
     return chart
 

@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator
 
-from perovflow.campaign.results import FAILURES
+from perovflow.records import FAILURES
 from perovflow.reporting.charts.chart import (
     ACCENT,
     FAINT,
@@ -19,7 +19,7 @@ from perovflow.reporting.charts.chart import (
     whole_numbers,
 )
 from perovflow.reporting.snapshot import HULL, Snapshot
-from perovflow.reporting.wording import described
+from perovflow.reporting.wording import counted
 
 TIME_UNITS = {"days": 86400, "hours": 3600, "minutes": 60, "seconds": 1}
 
@@ -44,10 +44,10 @@ def _best_so_far(seen: Snapshot) -> Chart:
         axes.step(x, y, where="post", color=color, label=label)
     if budget := seen.budget.get("calculations"):
         axes.axvline(budget, color=MUTED, linestyle="--", linewidth=1, label="Budget")
-    axes.set(xlabel="Pick", ylabel=described(name).label)
+    axes.set(xlabel="Pick", ylabel=seen.described[name].label)
     axes.set_xlim(left=0)
     whole_numbers(axes)
-    chart.mark_rows(axes, rows, rows["pick"], rows[name], seen.goal.quantities)
+    chart.mark_rows(seen, axes, rows, rows["pick"], rows[name], seen.goal.quantities)
     legend(chart, axes)
     return chart
 

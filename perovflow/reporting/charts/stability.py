@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from pandas import DataFrame
 
-from perovflow.campaign.stability import CampaignHull, counts_of
+from perovflow.thermo.heights import counts_of
 from perovflow.chemistry.composition import Occupancy, Perovskite
 from perovflow.reporting.charts.chart import (
     ACCENT,
@@ -21,7 +21,7 @@ from perovflow.reporting.charts.chart import (
     typeset,
 )
 from perovflow.reporting.snapshot import HULL, ON_HULL, Snapshot
-from perovflow.reporting.wording import counted, described
+from perovflow.reporting.wording import counted, counted
 from perovflow.thermo.hull import Mixtures
 
 NAMED, CROWDED = 5, 100
@@ -35,7 +35,7 @@ def _heights(seen: Snapshot, rows: DataFrame) -> Chart:
         f"The hull is of {seen.phase_set}, and of the campaign's other results. Only a "
         "compound that those lack can lie below it."
         + " With phases missing, each height is a lower bound."
-        * (not seen.findings.complete),
+        * (not seen.hull_is_complete),
     )
     axes = chart.figure.subplots()
     if metastable := seen.settings.get("verify", {}).get("metastable"):
@@ -45,9 +45,9 @@ def _heights(seen: Snapshot, rows: DataFrame) -> Chart:
     for on_hull, color, label in ((False, "C0", "Above the hull"), (True, GOOD, "On or below it")):
         part = rows[(rows[HULL] <= ON_HULL) == on_hull]
         dots(axes, part["e_form"], part[HULL], color, label=f"{label} ({len(part):,})")
-    axes.set(xlabel=described("e_form").label, ylabel=described(HULL).label)
+    axes.set(xlabel=seen.described["e_form"].label, ylabel=seen.described[HULL].label)
     axes.use_sticky_edges = False
-    chart.mark_rows(axes, rows, rows["e_form"], rows[HULL], [HULL, "e_form"])
+    chart.mark_rows(seen, axes, rows, rows["e_form"], rows[HULL], [HULL, "e_form"])
     top = rows.nsmallest(NAMED, HULL)
     name_points(axes, top["name"].tolist(), top["e_form"], top[HULL])
     legend(chart, axes)
@@ -91,11 +91,12 @@ def _cut(seen: Snapshot, rows: DataFrame) -> Iterator[Chart]:
     pair = max(lines, key=lambda pair: np.isfinite(_along(lines[pair], points)).sum())
     rows, ends = rows.assign(x=_along(lines[pair], points)).dropna(subset="x"), lines[pair]
 
-    hull = CampaignHull(seen.findings)
+    hull = seen.hull
+    assert hull is not None
     hull.learn(seen.results_within(cations))
     steps = np.union1d(STEPS, rows["x"].round(9))
     path = Mixtures(ends.numbers, np.column_stack([1 - steps, steps]) @ ends.fractions)
-    known = np.isfinite(hull.heights(path, np.zeros(len(path)))[0])
+    known = np.isfinite(hull.heights(path.counts(), np.zeros(len(path))).values)
     if known.sum() < 2:
         return
     floor = hull.pruned.floor(path)
@@ -119,9 +120,9 @@ def _cut(seen: Snapshot, rows: DataFrame) -> Iterator[Chart]:
     left, right = (typeset(end.formula) for end in pair)
     axes.set_xticks([0, 0.25, 0.5, 0.75, 1], [left, "0.25", "0.5", "0.75", right])
     axes.set(
-        xlim=(-0.05, 1.05), xlabel="Share of the right end", ylabel="Energy of mixing (eV/atom)"
+        xlim=(-0.05, 1.05), xlabel="Share of the right end", ylabel=f"Energy of mixing ({hull.conditions.unit})"
     )
-    chart.mark_rows(axes, rows, rows["x"], y, [HULL, "e_form"])
+    chart.mark_rows(seen, axes, rows, rows["x"], y, [HULL, "e_form"])
     products = floor.products()
     for k in np.flatnonzero(known)[::10]:
         chart.mark(axes, steps[k], curve[k], f"The hull at {steps[k]:.2f}\n{products[k]}")
@@ -142,7 +143,7 @@ def _trade_off(seen: Snapshot, x: str, y: str) -> Iterator[Chart]:
     front = rows[rows["front"] & both].sort_values(x, ascending=seen.objective[1] > 0)
     chart = Chart(
         "pareto" if both else f"constraint_{y}",
-        "Pareto front" if both else f"Constraint: {described(y).phrase}",
+        "Pareto front" if both else f"Constraint: {seen.described[y].phrase}",
         f"No other result within the constraints beats one of the front's {len(front):,} in both."
         if both
         else f"{counted(int(rows['feasible'].sum()), 'result')} of {len(rows):,} meet every "
@@ -156,8 +157,8 @@ def _trade_off(seen: Snapshot, x: str, y: str) -> Iterator[Chart]:
             front[x], front[y], "o-", where="post", color=ACCENT, linewidth=1.3, label="Front"
         )
     _limits(axes, seen, x, y)
-    axes.set(xlabel=described(x).label, ylabel=described(y).label)
-    chart.mark_rows(axes, rows, rows[x], rows[y], seen.goal.quantities)
+    axes.set(xlabel=seen.described[x].label, ylabel=seen.described[y].label)
+    chart.mark_rows(seen, axes, rows, rows[x], rows[y], seen.goal.quantities)
     top = front if both else good.head(NAMED * (len(rows) < CROWDED))
     name_points(axes, top["name"].tolist(), top[x], top[y])
     legend(chart, axes)

@@ -1,1 +1,0 @@
-"""Campaigns over where dopants sit in any host."""

@@ -1,0 +1,1 @@
+"""The three papers' own methods, and the commands that reproduce them."""

@@ -1,0 +1,1 @@
+"""What can be computed of a compound, each in a file of its own. `registry` lists them."""

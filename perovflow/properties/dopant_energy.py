@@ -1,0 +1,6 @@
+"""The formation energy for each dopant. A campaign over dopants' sites measures it from its host."""
+
+from perovflow.properties.base import Property
+from perovflow.thermo.dopants import DOPANT_ENERGY
+
+DOPANT_FORMATION_ENERGY = Property(DOPANT_ENERGY, "eV/dopant", "Dopant formation energy")
