@@ -83,6 +83,10 @@ class Dft(Engine):
     @abstractmethod
     def dft_problems(self, elements: Collection[str]) -> list[str]: ...
 
+    def freezes_f(self, symbol: str) -> bool:
+        """Whether the element's PAW data keep its open 4f shell in the core."""
+        return False
+
     def problems(self, elements: Collection[str]) -> list[str]:
         # An element that the potential lacks only costs the pre-relaxation.
         return (self.prerelax.problems(()) if self.prerelax else []) + self.dft_problems(elements)
@@ -102,8 +106,9 @@ class Dft(Engine):
         if start.geometry.moments is not None:
             return start
         order = "FM" if start.continued and not start.b_sites else self.magnetic_order
+        open_f = [symbol for symbol in start.geometry.counts if not self.freezes_f(symbol)]
         moments = starting_moments(
-            start.geometry.atoms(), start.b_sites, order, self.chosen_moments
+            start.geometry.atoms(), start.b_sites, order, self.chosen_moments, open_f
         )
         return start.moved_to(start.geometry.model_copy(update={"moments": moments.tolist()}))
 
