@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Iterable
+from functools import partial
 from itertools import islice
 from os import PathLike
 from pathlib import Path
@@ -14,7 +15,7 @@ from perovflow.campaign.energies import save_results
 from perovflow.campaign.location import CAMPAIGN_FILE, campaign_folder
 from perovflow.campaign.plan import load_any_campaign
 from perovflow.campaign.results import calculations_table
-from perovflow.engines.vasp.existing import imported, stamp, vasp_folders
+from perovflow.engines.vasp.existing import READER, imported, stamp, vasp_folders
 from perovflow.engines.vasp.outputs import OUTPUT
 from perovflow.errors import InputError
 from perovflow.execution.local import Local, usable_cores
@@ -109,6 +110,11 @@ def _open(where: Where) -> Database:
     return Database.create(folder, load_any_campaign(given).store if named else SQLiteProfile())
 
 
+def _read(folders: list[Path], workers: int) -> Iterable[Calculation]:
+    reading = Parallel(workers if len(folders) >= WORKERS_PAY_FROM else 1, return_as="generator")
+    return reading(delayed(imported)(folder) for folder in folders)
+
+
 def _pair(database: Database) -> None:
     """Only runs that are an atom apart from another are looked at."""
     rows = database.rows(["id", "atoms"], setup="imported", state="done")
@@ -118,6 +124,31 @@ def _pair(database: Database) -> None:
         from perovflow.campaign.pairing import paired
 
         save_results(database, paired(database.get(near)), database.find(kind="reference"))
+
+
+def _save(database: Database, runs: list[Calculation], gone: Iterable[str] = ()) -> None:
+    """A run may have been a reference when it was last read. What rested on it is derived again."""
+    replaced = {*gone, *(run.id for run in runs)}
+    references = database.find(kind="reference")
+    kept = [c for c in references if c.id not in replaced]
+    schemes = sorted({c.scheme_id for c in references if c.id in replaced})
+    resting = database.find(scheme_id=schemes, state="done") if schemes else []
+    others = [c for c in resting if c.id not in replaced and c.kind != "reference"]
+    save_results(database, others + runs, kept)
+    database.remove(sorted(replaced - {run.id for run in runs}))
+
+
+def update_imported(database: Database, workers: int = 1) -> None:
+    """Brings the runs that an earlier version imported in line with this one."""
+    rows = database.rows(["settings"], setup="imported")
+    if all(row["settings"].get("reader", 1) >= READER for row in rows):
+        return
+    from perovflow.campaign.rereading import judged_again
+
+    stored = {run.id: run for run in database.find(setup="imported")}
+    runs = judged_again(list(stored.values()), partial(_read, workers=workers))
+    changed = [run for run in runs if run != stored.get(run.id)]
+    _save(database, changed, set(stored) - {run.id for run in runs})
 
 
 def import_runs(
@@ -133,16 +164,15 @@ def import_runs(
     tabled = [row for path in given if _is_table(path) for row in _of_table(path)]
     workers = validated(Local, {"workers": workers}).workers or usable_cores()
     with _open(directory) as database:
+        update_imported(database, workers)
         rows = database.rows(["id", "folder", "settings"], setup="imported")
         known = {(row["folder"], row["settings"]["stamp"]): row["id"] for row in rows}
         ids = {folder: known.get((str(folder), stamp(folder))) for folder in folders}
         unread = [folder for folder in folders if not ids[folder]]
-        reading = Parallel(workers if len(unread) >= WORKERS_PAY_FROM else 1, return_as="generator")
-        results = reading(delayed(imported)(folder) for folder in unread)
+        results = iter(_read(unread, workers))
         while batch := [c.updated(campaign=database.key) for c in islice(results, SAVE_EVERY)]:
-            save_results(database, batch, database.find(kind="reference"))
             # A folder that was still running when it was last read has a result now.
-            database.remove([digest([c.folder, None]) for c in batch if c.state == "done"])
+            _save(database, batch, [digest([c.folder, None]) for c in batch if c.state == "done"])
             ids |= {Path(c.folder): c.id for c in batch}
             log.info("Read %d of %d folders.", sum(map(bool, ids.values())), len(folders))
         if unread:

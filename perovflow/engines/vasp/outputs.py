@@ -6,23 +6,22 @@ import math
 import re
 import warnings
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
-from ase import Atoms
-from ase.units import GPa
 from monty.io import zopen
 from monty.os.path import zpath
-from numpy.typing import ArrayLike
 
 from perovflow.engines.dft import basis_text
-from perovflow.engines.vasp.outcar import OutcarText
-from perovflow.engines.vasp.scheme import SCHEME_TAGS, is_on, potcar_label, scheme_of
+from perovflow.engines.vasp.facts import Facts
+from perovflow.engines.vasp.outcar import OutcarText, outcar_facts
+from perovflow.engines.vasp.scheme import is_on, meta_gga_of, potcar_label, scheme_of
+from perovflow.engines.vasp.vasprun import vasprun_facts
+from perovflow.engines.vasp.versions import lacking
+from perovflow.errors import InputError
 from perovflow.records import Geometry, Outcome, Scheme, Verdict
-from perovflow.structures.files import from_pymatgen
 
 OUTPUT = re.compile(r"(vasprun\.xml|OUTCAR)(\.relax\d+|\.static)?(\.gz|\.bz2|\.xz)?", re.I)
 
@@ -33,34 +32,25 @@ class Run:
 
     outcome: Outcome
     scheme: Scheme | None = None
-    charge: float = 0
-    spin_polarised: bool = False
-    moment: float | None = None  # per atom
-    stress: float | None = None
-    kpoints: int = 0
-    mesh: str = ""  # empty if the output does not say
-    complete: bool = False
+    facts: Facts | None = None
+    # Why the functional that was asked for may not be the one that ran.
+    wrong_functional: str = ""
 
+    @property
+    def complete(self) -> bool:
+        return self.facts is not None
 
-@dataclass(frozen=True)
-class Facts:
-    """What either kind of output says."""
+    @property
+    def charge(self) -> float:
+        return round(self.facts.charge, 4) if self.facts else 0
 
-    tags: dict[str, Any]
-    titles: list[str]
-    atoms: Atoms
-    energy: float | None
-    max_force: float | None
-    stress: float | None  # the largest component, in GPa
-    ionic_steps: int
-    electronic_converged: bool
-    ionic_converged: bool
-    charge: float
-    kpoints: int
-    mesh: str
-    version: str
-    moment: float | None = None  # per atom
-    details: dict[str, Any] = field(default_factory=dict)
+    @property
+    def kpoints(self) -> int:
+        return self.facts.kpoints if self.facts else 0
+
+    @property
+    def mesh(self) -> str:
+        return self.facts.mesh if self.facts else ""
 
 
 def last_outputs(folder: Path) -> tuple[dict[str, Path], str]:
@@ -77,147 +67,12 @@ def last_outputs(folder: Path) -> tuple[dict[str, Path], str]:
     return {kind: file for kind, suffix, file in found if suffix == last}, last
 
 
-def _moment(file: Path) -> float | None:
-    """Per atom, from the occupations. Only an element's is needed, to judge it as a reference."""
-    from pymatgen.io.vasp.outputs import Vasprun
-
-    run = Vasprun(file, parse_dos=False, parse_potcar_file=False)
-    weights, spins = run.actual_kpoints_weights, getattr(run, "eigenvalues", None) or {}
-    total = sum(int(spin) * levels[..., 1].sum(axis=1) @ weights for spin, levels in spins.items())
-    return float(total) / len(run.final_structure) if len(spins) == 2 else None
-
-
-def _divisions(kpoints: Any) -> list[int]:
-    """Of pymatgen's Kpoints. None of a list of points, or of a length alone."""
-    regular = not kpoints.num_kpts and len(kpoints.kpts) == 1 and len(kpoints.kpts[0]) == 3
-    return [int(n) for n in kpoints.kpts[0]] if regular else []
-
-
-def _mesh(divisions: list[int], points: ArrayLike) -> str:
-    """As '2x2x1', or '2x2x1 shifted' if it lacks Γ. Symmetry changes the points, but not this."""
-    at_gamma = np.abs(points).max(axis=1) < 1e-6
-    if at_gamma.all():
-        return "1x1x1"
-    if not divisions or math.prod(divisions) < len(at_gamma):
-        return ""
-    return "x".join(map(str, divisions)) + " shifted" * (not at_gamma.any())
-
-
-def _without_spectra(file: Path) -> bytes:
-    """They are most of a vasprun.xml, and pymatgen is slow even to pass over them."""
-    with zopen(file, "rb") as opened:
-        text = opened.read()
-    assert isinstance(text, bytes)
-    for name in (b"projected", b"dos", b"eigenvalues"):
-        if (begin := text.rfind(b"<%b>" % name)) > 0 and (
-            end := text.find(b"</%b>" % name, begin)
-        ) > 0:
-            text = text[:begin] + text[end + len(name) + 3 :]
-    return text
-
-
-def _from_vasprun(file: Path, outcar: OutcarText | None) -> Facts:
-    from pymatgen.io.vasp.outputs import Vasprun
-
-    with TemporaryDirectory() as folder:
-        (short := Path(folder, "vasprun.xml")).write_bytes(text := _without_spectra(file))
-        run = Vasprun(short, parse_dos=False, parse_eigen=False, parse_potcar_file=False)
-    given = dict(run.incar)
-    tags = {
-        "ENCUT": run.parameters.get("ENMAX"),
-        **(outcar.tags if outcar else {}),
-        **run.parameters,
-        **given,
-    }
-    if outcar and not is_on(tags.get("METAGGA")):  # some versions leave it out of vasprun.xml
-        tags["METAGGA"] = outcar.tags.get("METAGGA")
-    steps = run.ionic_steps
-    forces = np.array(steps[-1].get("forces", [[np.nan] * 3]), dtype=float)
-    free = run.initial_structure.site_properties.get("selective_dynamics", 1)
-    force = float(np.linalg.norm(forces * np.array(free), axis=1).max())
-    energies, limit = [step.get("e_fr_energy", np.nan) for step in steps], tags.get("EDIFFG") or 0
-    # Fewer steps than NSW is no proof: a run that was stopped has fewer too.
-    missed = (
-        force > -1.05 * limit
-        if limit < 0
-        else len(steps) > 1 and abs(energies[-1] - energies[-2]) > limit > 0
-    )
-    # Symmetry may leave no force on any atom of a cell that is far from its volume.
-    stress = float(np.abs(steps[-1]["stress"]).max()) / 10 if "stress" in steps[-1] else None
-    virial = (stress or 0) * GPa * run.final_structure.volume / len(run.final_structure)
-    missed = missed or (tags.get("ISIF") == 3 and 0 > limit > -virial / 2)
-    met = force <= -limit and limit < 0 and tags.get("ISIF", 2) <= 2
-    head = text[: text.find(b"</atominfo>")].decode("latin-1").partition('"atomtypes"')[2]
-    types = re.findall(r"<rc> *<c> *(\d+) *</c> *<c>[^<]*</c> *<c>[^<]*</c> *<c>([^<]*)</c>", head)
-    neutral = sum(int(count) * float(valence) for count, valence in types)
-    return Facts(
-        tags=tags,
-        titles=run.potcar_symbols,
-        atoms=from_pymatgen(run.final_structure),
-        energy=float(run.final_energy),
-        max_force=force if math.isfinite(force) else None,
-        stress=stress,
-        moment=_moment(file) if len(run.final_structure.composition) == 1 else None,
-        ionic_steps=len(steps),
-        electronic_converged=run.converged_electronic,
-        ionic_converged=met
-        or bool(outcar and outcar.relaxed)
-        or (run.converged_ionic and not missed),
-        charge=neutral - float(tags.get("NELECT", neutral)),
-        kpoints=len(run.actual_kpoints),
-        mesh=_mesh(
-            _divisions(run.kpoints) or (outcar.divisions if outcar else []), run.actual_kpoints
-        ),
-        version=run.vasp_version,
-        details={
-            "incar": json.loads(json.dumps(given, default=str)),
-            "energies": [float(e) for e in energies if math.isfinite(e)],
-        },
-    )
-
-
-def _from_outcar(outcar: OutcarText, incar: Path, kpoints: Path) -> Facts:
-    from pymatgen.io.vasp.inputs import Incar, Kpoints
-
-    given, tags = Incar.from_file(incar) if incar.is_file() else {}, outcar.tags
-    tags = {tag: value for tag, value in given.items() if tag in SCHEME_TAGS} | tags
-    for tag in ("LDAUU", "LDAUJ"):  # the OUTCAR rounds them to one decimal
-        exact = np.atleast_1d(given.get(tag, []))
-        if (
-            tag in tags
-            and len(exact) == len(tags[tag])
-            and np.allclose(exact, tags[tag], atol=0.051)
-        ):
-            tags[tag] = exact.tolist()
-    if not (divisions := outcar.divisions):
-        with suppress(Exception):  # a missing or damaged KPOINTS only leaves the mesh unknown
-            divisions = _divisions(Kpoints.from_file(kpoints))
-    cell, positions, forces = outcar.last_geometry()
-    return Facts(
-        tags=tags,
-        titles=outcar.titles,
-        atoms=Atoms(outcar.symbols, positions, cell=cell, pbc=True),
-        energy=outcar.energy,
-        max_force=float(np.linalg.norm(forces, axis=1).max()),
-        stress=outcar.stress,
-        ionic_steps=outcar.ionic_steps,
-        electronic_converged=outcar.electronic_steps < int(tags["NELM"]),
-        ionic_converged=outcar.relaxed,
-        charge=outcar.neutral_electrons - float(tags["NELECT"]),
-        kpoints=int(tags["NKPTS"]),
-        mesh=_mesh(divisions, outcar.kpoints),
-        version=outcar.version,
-    )
-
-
 def _basis(facts: Facts) -> dict[str, str]:
     tags, found = facts.tags, dict[str, set[str]]()
-    tables = [
-        np.atleast_1d(tags.get(tag, default))
-        for tag, default in (("LDAUU", 0), ("LDAUL", 2), ("LDAUJ", 0))
-    ]
+    defaults = {"LDAUU": 0, "LDAUL": 2, "LDAUJ": 0}
+    tables = [(np.atleast_1d(tags.get(tag, [])), default) for tag, default in defaults.items()]
     for k, title in enumerate(facts.titles):
-        u, l, j = (table[k] if k < len(table) else table[0] * 0 for table in tables)  # noqa: E741
+        u, l, j = (table[k] if k < len(table) else default for table, default in tables)  # noqa: E741
         kind = int(np.atleast_1d(tags.get("LDAUTYPE", 2))[0])
         on = is_on(tags.get("LDAU")) and l >= 0
         label = potcar_label(title)
@@ -241,6 +96,9 @@ def _verdict(facts: Facts, outcar: OutcarText | None) -> tuple[Verdict, str]:
     other = {
         "molecular dynamics": method == 0 and steps > 0,
         "a finite-difference run": method in (5, 6),
+        "a run in a finite electric field": is_on(tags.get("LCALCEPS")),
+        "an NMR run": is_on(tags.get("LCHIMAG")),
+        "by a potential with no energy functional": meta_gga_of(tags) in ("MBJ", "LMBJ"),
         "not self-consistent": int(tags.get("ICHARG", 2)) >= 10,
         "under pressure": float(tags.get("PSTRESS", 0)) != 0,
         "by a machine-learned force field": is_on(tags.get("ML_LMLFF")),
@@ -279,7 +137,7 @@ def _judged(facts: Facts, outcar: OutcarText | None, step: str, made: list[str])
     # Some POTCARs of the PBE releases are titled as LDA ones are.
     families = {title.split()[0] for title in facts.titles}
     default_gga = "PE" if "PAW_PBE" in families else "91" if "PAW_GGA" in families else "CA"
-    spin = int(facts.tags.get("ISPIN", 1)) == 2
+    spin = int(facts.tags.get("ISPIN", 1)) == 2 and not is_on(facts.tags.get("LNONCOLLINEAR"))
     moments = outcar.moments(len(facts.atoms)) if outcar and spin else None
     outcome = Outcome(
         step=step,
@@ -294,37 +152,39 @@ def _judged(facts: Facts, outcar: OutcarText | None, step: str, made: list[str])
         versions={"vasp": facts.version},
         details=facts.details,
     )
-    return Run(
-        outcome,
-        scheme_of(facts.tags, default_gga),
-        charge=round(facts.charge, 4),
-        spin_polarised=spin,
-        moment=float(np.mean(moments)) if moments else facts.moment if spin else None,
-        stress=facts.stress,
-        kpoints=facts.kpoints,
-        mesh=facts.mesh,
-        complete=True,
-    )
+    scheme = scheme_of(facts.tags, default_gga)
+    if wrong := lacking(facts.tags, facts.version, bool(outcar and outcar.meta_gga)):
+        scheme = scheme.model_copy(update={"method": f"unconfirmed-{scheme.method}"})
+    return Run(outcome, scheme, facts, wrong)
+
+
+def _facts(files: dict[str, Path], outcar: OutcarText | None, inputs: list[Path]) -> Facts:
+    """From vasprun.xml, or from a complete OUTCAR if vasprun.xml is missing or damaged."""
+    if "vasprun.xml" not in files:
+        if outcar and outcar.finished:
+            return outcar_facts(outcar, *inputs)
+        truncated = f"{files['outcar'].name} is truncated: the run did not end" if files else ""
+        raise InputError(truncated or "it has no vasprun.xml or OUTCAR")
+    try:
+        return vasprun_facts(files["vasprun.xml"], outcar, inputs[0])
+    except Exception as error:
+        if outcar and outcar.finished and not isinstance(error, InputError):
+            with suppress(Exception):  # the first error is then the one to report
+                return outcar_facts(outcar, *inputs)
+        raise
 
 
 def read_run(folder: Path, step: str) -> Run:
     reading, made = folder, corrections(folder)
     try:
         files, suffix = last_outputs(folder)
+        inputs = [Path(zpath(str(folder / f"{name}{suffix}"))) for name in ("INCAR", "KPOINTS")]
         with warnings.catch_warnings(action="ignore"):
             outcar = OutcarText(reading := files["outcar"]) if "outcar" in files else None
-            if "vasprun.xml" in files:
-                return _judged(
-                    _from_vasprun(reading := files["vasprun.xml"], outcar), outcar, step, made
-                )
-            if outcar and outcar.finished:
-                given = (Path(zpath(str(folder / f"{n}{suffix}"))) for n in ("INCAR", "KPOINTS"))
-                return _judged(_from_outcar(outcar, *given), outcar, step, made)
-        cause = (
-            f"{reading.name} is truncated: the run did not end"
-            if files
-            else "it has no vasprun.xml or OUTCAR"
-        )
+            reading = files.get("vasprun.xml", reading)
+            return _judged(_facts(files, outcar, inputs), outcar, step, made)
+    except InputError as error:
+        cause = str(error)
     except Exception as error:  # the parsers raise whatever a damaged file provokes
         if isinstance(error, OSError) and error.errno == errno.ENOSPC:
             raise

@@ -36,6 +36,8 @@ SCHEME_TAGS = {
     *PARAMETERS,
     *(t for p in PARAMETERS.values() for t in p),
 }
+# The POTCAR, and the first release that has it. Later ones have the same.
+TRIVALENT_YB = ("Yb_3", "PBE_54")
 ONE_KPOINT = "one k-point is too few for so small a cell"
 MP_SCHEME = Scheme(program="vasp", method="PBE", settings={"ENCUT": 520.0, "LASPH": True})
 
@@ -44,12 +46,22 @@ def is_on(value: object) -> bool:
     return str(value).strip(". ").upper() not in ("", "NONE", "--", "F", "FALSE", "0")
 
 
+def first_word(value: object) -> str:
+    """In capitals, and empty if it is off. VASP takes the rest of the line for a comment."""
+    word = next(iter(str(value).upper().split()), "")
+    return word if is_on(word) else ""
+
+
+def meta_gga_of(tags: Mapping[str, Any]) -> str:
+    """An OUTCAR has room for five letters of its name."""
+    name = first_word(tags.get("METAGGA"))
+    return "R2SCAN" if name == "R2SCA" else name
+
+
 def scheme_of(tags: Mapping[str, Any], default_gga: str = "PE") -> Scheme:
     """Smearing, k-points and tolerances are left out: they rightly differ from metal to O2."""
-    gga = str(tags["GGA"]).strip().upper() if is_on(tags.get("GGA")) else default_gga
-    method = GGA_NAMES.get(gga, f"GGA-{gga}")
-    if is_on(tags.get("METAGGA")):
-        method = str(tags["METAGGA"]).strip().upper().replace("R2", "r2")
+    gga = first_word(tags.get("GGA")) or default_gga
+    method = meta_gga_of(tags).replace("R2", "r2") or GGA_NAMES.get(gga, f"GGA-{gga}")
     settings: dict[str, Any] = {"ENCUT": round(float(tags["ENCUT"]), 1)}
     for switch in SWITCHES:
         if is_on(value := tags.get(switch)):
@@ -81,6 +93,17 @@ def shipped_file(name: str) -> Path:
 @cache
 def mp_potcars() -> dict[str, str]:
     return dict(YAML(typ="safe").load(shipped_file("MPRelaxSet.yaml"))["POTCAR"])
+
+
+def default_potcar(symbol: str, release: str) -> str:
+    """The Materials Project's, but for two.
+
+    It has withdrawn its results with Yb_2, since Yb is trivalent in nearly all oxides. And from
+    PBE_54 on, W_sv has taken the place of W_pv.
+    """
+    if symbol == "W" and not released_label("W_pv", release):
+        return "W_sv"
+    return TRIVALENT_YB[0] if symbol == "Yb" else mp_potcars().get(symbol, symbol)
 
 
 @cache
@@ -117,12 +140,21 @@ def suits_meta_gga(potcar: str, release: str) -> bool:
     )
 
 
+def is_f_frozen(potcar: str) -> bool:
+    """Whether a lanthanide's POTCAR, such as Nd_3, keeps the open 4f shell in its core."""
+    return bool(re.match(r"[A-Z][a-z]_[23]\b", potcar))
+
+
 def takes_mp_u(symbols: Collection[str]) -> bool:
     """The Materials Project applies U in oxides and fluorides only."""
     return bool({"O", "F"} & set(symbols))
 
 
-def mp_basis(symbols: Collection[str]) -> dict[str, str]:
-    hubbard = MP_U if takes_mp_u(symbols) else {}
-    labels = {e: released_label(mp_potcars().get(e, ""), "PBE") or "none" for e in symbols}
-    return {e: basis_text(label, hubbard.get(e, 0), 2) for e, label in labels.items()}
+def has_mp_basis(basis: Mapping[str, str]) -> bool:
+    """Whether these are its POTCARs and U. Yb has a computed reference, and so may be Yb_3."""
+    hubbard = MP_U if takes_mp_u(basis) else {}
+    labels = {e: released_label(mp_potcars().get(e, ""), "PBE") or "none" for e in basis}
+    return all(
+        text in (basis_text(labels[e], hubbard.get(e, 0), 2), released_label(*TRIVALENT_YB))
+        for e, text in basis.items()
+    )
