@@ -182,7 +182,7 @@ def test_check_finds_what_is_missing_before_anything_is_queued(tmp_path, vasp):
         ({}, vasp | {"potcar_dir": str(tmp_path)}, "has no POTCAR Ca_sv, Co, Fe_pv"),
         ({}, newer, "Fe_pv 02Aug2007 for Fe_pv 06Sep2000"),
         ({}, vasp | {"prerelax": {"model": "sevennet"}}, "Did you mean 'sevennet-0'"),
-        (with_w, newer | {"potcar_release": "PBE_54"}, "no POTCAR W_pv"),
+        (with_w, newer | {"potcar_release": "PBE_54", "potcar": {"W": "W_pv"}}, "no POTCAR W_pv"),
         ({"host": "RaTiO3"}, vasp, "no POTCAR Ra"),
         (
             {"sites": {}, "cell": {"atoms": 5}},

@@ -18,6 +18,7 @@ import numpy as np
 from ase import Atoms
 
 VALENCE = 6.0
+VERSION = os.environ.get("STANDIN_VERSION", "6.4.0")
 
 
 def read_incar():
@@ -121,7 +122,7 @@ def vasprun_text(incar, kinds, titles, start, end, energy, forces, ionic, electr
     return f"""<?xml version="1.0" encoding="ISO-8859-1"?>
 <modeling>
 <generator><i name="program" type="string">vasp</i>
-<i name="version" type="string">6.4.0</i></generator>
+<i name="version" type="string">{VERSION}</i></generator>
 <incar>{tags}</incar>
 <kpoints><generation param="Gamma"><v type="int" name="divisions">{mesh}</v>
 <v name="usershift">0 0 0</v></generation>
@@ -141,7 +142,7 @@ def outcar_text(incar, moments, ending):
     table = "\n".join(
         f"{k + 1:5d}        0.000   0.000  {m:6.3f}  {m:6.3f}" for k, m in enumerate(moments)
     )
-    return f""" vasp.6.4.0 (a stand-in)
+    return f""" vasp.{VERSION} (a stand-in)
    k-points  NKPTS =      2   number of bands    NBANDS=     40
    total plane-waves  NPLWV = 100000
    IBRION = {incar.get("IBRION", ["-1"])[0]:>6}    ionic relax: 0-MD 1-quasi-New 2-CG
@@ -250,7 +251,7 @@ def install(folder, release="PBE"):
     """Writes the executable and POTCARs with nothing but a title; returns the engine's settings."""
     from perovflow.engines.vasp.scheme import mp_potcars, released_label
 
-    for symbol, name in [*mp_potcars().items(), ("Fe", "Fe")]:
+    for symbol, name in [*mp_potcars().items(), ("Fe", "Fe"), ("W", "W_sv"), ("Yb", "Yb_3")]:
         if label := released_label(name, release):
             (folder / "potcars" / name).mkdir(parents=True)
             (folder / "potcars" / name / "POTCAR").write_text(

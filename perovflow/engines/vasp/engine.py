@@ -1,21 +1,22 @@
 """The VASP engine's settings, and the scheme that they amount to."""
 
-import os
-import shlex
 from collections.abc import Collection, Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, ValidationInfo
+from pydantic import BeforeValidator, Field, PositiveInt
 
 from perovflow.engines.base import Step
 from perovflow.engines.dft import MP_U, Dft, basis_text, by_element, orbital
 from perovflow.engines.dipole import upright
-from perovflow.engines.vasp.overrides import PRECISION, checked_tags, unusual
+from perovflow.engines.vasp.command import Command, host_programs
+from perovflow.engines.vasp.overrides import checked_tags, is_default, unusual
 from perovflow.engines.vasp.scheme import (
     MP_SCHEME,
     ONE_KPOINT,
+    TRIVALENT_YB,
+    default_potcar,
+    is_f_frozen,
     is_on,
     mp_potcars,
     needs_kpoints,
@@ -24,9 +25,10 @@ from perovflow.engines.vasp.scheme import (
     suits_meta_gga,
     takes_mp_u,
 )
+from perovflow.engines.vasp.tags import PRECISION
 from perovflow.errors import InputError
 from perovflow.records import Outcome, Scale, Scheme, Start
-from perovflow.settings import NamedPath, beside_source, plain_choice
+from perovflow.settings import NamedPath, plain_choice
 
 FUNCTIONALS: dict[str, dict[str, Any]] = {
     "pbe": {},
@@ -38,13 +40,6 @@ MONOLAYER_TAGS = {"ISMEAR": 0, "SIGMA": 0.05, "EDIFF": 1e-6, "EDIFFG": -0.001, "
 MONOLAYER_U = {"Ti": 4.5, "Pt": 2.5}
 MONOLAYER = {"kpoints": (2, 2, 1), "gamma_centred": False, "relax_with_u": False}
 LOST_MOMENT = 0.05  # μB
-# Where pymatgen's layout keeps each release.
-RELEASE_FOLDERS = {
-    "PBE": "POT_GGA_PAW_PBE",
-    "PBE_52": "POT_GGA_PAW_PBE_52",
-    "PBE_54": "POT_GGA_PAW_PBE_54",
-    "PBE_64": "POT_PAW_PBE_64",
-}
 
 
 def _mesh(given: Any) -> Any:
@@ -56,21 +51,6 @@ def _mesh(given: Any) -> Any:
             f"{given} is too low for a density. For a mesh write {given}x{given}x{given}."
         )
     return parts if len(parts) > 1 else given
-
-
-def _findable(command: str, info: ValidationInfo) -> str:
-    """It runs in a calculation's folder, where a path relative to the user's file leads nowhere."""
-    try:
-        words = shlex.split(command)
-    except ValueError as error:
-        raise InputError(f"{error}.") from None
-    paths = {w: beside_source(Path(w), info) for w in words if "/" in w and w[0] not in "/$-"}
-    for word, path in paths.items():
-        command = command.replace(word, shlex.quote(str(path))) if path.exists() else command
-    return command
-
-
-Command = Annotated[str, Field(min_length=1), AfterValidator(_findable)]
 
 
 class Vasp(Dft):
@@ -88,7 +68,9 @@ class Vasp(Dft):
         Literal["pbe", "pbesol", "r2scan"], BeforeValidator(lambda n: str(n).lower())
     ] = Field("pbe", description="pbe, pbesol or r2scan.")
     incar: Annotated[dict[str, Any], BeforeValidator(checked_tags)] = Field(
-        {}, description="INCAR tags. LDAUU, LDAUJ, LDAUL and MAGMOM take {element: value}."
+        {},
+        description="INCAR tags. LDAUU, LDAUJ, LDAUL and MAGMOM take {element: value}. "
+        "Write +TAG for one that perovflow does not know.",
     )
     kpoints: Annotated[
         PositiveInt | tuple[PositiveInt, PositiveInt, PositiveInt] | None, BeforeValidator(_mesh)
@@ -139,7 +121,11 @@ class Vasp(Dft):
         tags = FUNCTIONALS[self.functional] | self.incar
         meta_gga = is_on(tags.get("METAGGA"))
         # Its ALGO = Fast does not support hybrids, and VASP would not say so.
-        solver = {"ALGO": "Normal"} if meta_gga or is_on(tags.get("LHFCALC")) else {}
+        solver: dict[str, Any] = (
+            {"ALGO": "Normal"} if meta_gga or is_on(tags.get("LHFCALC")) else {}
+        )
+        if is_on(tags.get("IOPT")):  # VTST's optimisers need VASP's own to stand still
+            solver |= {"IBRION": 3, "POTIM": 0}
         return solver | ({"LMIXTAU": True} if meta_gga else {}) | tags
 
     @property
@@ -172,7 +158,11 @@ class Vasp(Dft):
 
     def result_settings(self) -> dict[str, Any]:
         """The tags that the scheme holds are left to it, so that restating one changes nothing."""
-        kept = {tag: value for tag, value in self.incar.items() if tag in PRECISION | {"MAGMOM"}}
+        kept = {
+            tag: value
+            for tag, value in self.incar.items()
+            if tag in PRECISION | {"MAGMOM"} and not is_default(tag, value)
+        }
         return super().result_settings() | {"incar": kept | self._other_u()}
 
     def admit(self, start: Start) -> Start:
@@ -195,7 +185,19 @@ class Vasp(Dft):
         return {"incar": limits} | ({} if keeps else {"kpoints": 2 * (self.kpoints or 100)})
 
     def potcar_of(self, symbol: str) -> str:
-        return self.potcar.get(symbol) or mp_potcars().get(symbol, symbol)
+        return self.potcar.get(symbol) or default_potcar(symbol, self.potcar_release)
+
+    def release_of(self, potcar: str) -> str:
+        """The older releases lack Yb_3, which then joins them from a newer one."""
+        borrowed = potcar == TRIVALENT_YB[0] and not released_label(potcar, self.potcar_release)
+        return TRIVALENT_YB[1] if borrowed else self.potcar_release
+
+    def potcar_label(self, symbol: str) -> str | None:
+        """With its date. None if the release has no such POTCAR."""
+        return released_label(potcar := self.potcar_of(symbol), self.release_of(potcar))
+
+    def freezes_f(self, symbol: str) -> bool:
+        return is_f_frozen(self.potcar_of(symbol))
 
     def ulj(self, symbol: str) -> tuple[float, int, float]:
         """The element's U, l and J. The Materials Project's U was fitted for GGA only."""
@@ -214,8 +216,7 @@ class Vasp(Dft):
         return self.scale == "own" or takes_mp_u(symbols)
 
     def basis(self, symbol: str, with_u: bool = True) -> str:
-        label = released_label(self.potcar_of(symbol), self.potcar_release)
-        return f"{label}{self.hubbard(symbol) * with_u}"
+        return f"{self.potcar_label(symbol)}{self.hubbard(symbol) * with_u}"
 
     def dft_steps(self, start: Start) -> list[str]:
         # VASP keeps the plane waves of the cell that it began with, so a cell is relaxed twice.
@@ -251,31 +252,18 @@ class Vasp(Dft):
         gamma = SETTINGS.VASP_GAMMA_CMD if "VASP_GAMMA_CMD" in SETTINGS.model_fields_set else None
         return SETTINGS.VASP_CMD, self.gamma_command or gamma or SETTINGS.VASP_CMD
 
-    def potcar_folder(self) -> Path | None:
-        """The release's own folder, whether the setting names it or pymatgen's folder above."""
-        from pymatgen.core import SETTINGS
-
-        if not (named := self.potcar_dir or SETTINGS.get("PMG_VASP_PSP_DIR")):
-            return None
-        root, folders = (
-            Path(named).expanduser(),
-            RELEASE_FOLDERS | SETTINGS.get("PMG_VASP_PSP_SUB_DIRS", {}),
-        )
-        return below if (below := root / folders[self.potcar_release]).is_dir() else root
-
     def unknown_potcars(self, elements: Collection[str]) -> list[str]:
         """Those that the release lacks, or has in no form that the functional can use."""
         unknown = [
             f"VASP's {self.potcar_release} release has no POTCAR {self.potcar_of(e)}"
             f"; name one for {e} under engine.potcar."
             for e in sorted(elements)
-            if not released_label(self.potcar_of(e), self.potcar_release)
-            or self.potcar_of(e).split("_")[0] != e
+            if not self.potcar_label(e) or self.potcar_of(e).split("_")[0] != e
         ]
         if unknown or not self.meta_gga:
             return unknown
         names = sorted(map(self.potcar_of, elements))
-        unfit = ", ".join(name for name in names if not suits_meta_gga(name, self.potcar_release))
+        unfit = ", ".join(name for name in names if not suits_meta_gga(name, self.release_of(name)))
         return [
             f"A meta-GGA needs the core's kinetic energy density, and {unfit} of VASP's "
             f"{self.potcar_release} release has none. Use potcar_release PBE_54 or PBE_64."
@@ -287,11 +275,7 @@ class Vasp(Dft):
         return self.unknown_potcars(elements) or potcar_problems(self, elements)
 
     def programs(self) -> list[str]:
-        """The launcher, if any, and VASP itself: the first word and any other that names it."""
-        words = [shlex.split(os.path.expandvars(command)) for command in self.commands()]
-        return sorted(
-            {w for each in words for w in each if w == each[0] or Path(w).name.startswith("vasp")}
-        )
+        return sorted({word for command in self.commands() for word in host_programs(command)})
 
     def core_seconds(self, atoms: int) -> float:
         return 100 * atoms**2

@@ -1,12 +1,14 @@
 """The inputs of one step, as an atomate2 maker and the structure to give it."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
+import spglib
 from atomate2.vasp.files import write_vasp_input_set
 from atomate2.vasp.jobs.mp import MPGGARelaxMaker, MPGGAStaticMaker
 from pymatgen.core import SETTINGS, Structure
@@ -14,7 +16,9 @@ from pymatgen.io.vasp.inputs import Kpoints
 
 from perovflow.engines.dipole import middle, slab_axis
 from perovflow.engines.vasp.engine import Vasp
-from perovflow.engines.vasp.overrides import DIPOLE, PER_ELEMENT, RELAXATION
+from perovflow.engines.vasp.overrides import PER_ELEMENT, UNLISTED
+from perovflow.engines.vasp.potcars import potcar_files
+from perovflow.engines.vasp.tags import DIPOLE, GRIDS, RELAXATION
 from perovflow.records import Start
 from perovflow.structures.files import to_pymatgen
 from perovflow.structures.slabs import vacuum_axes
@@ -26,6 +30,12 @@ RELAXATION_SMEARING = {"ISMEAR": 0, "SIGMA": 0.05}
 # The dipole correction converges slowly, and gives wrong forces until it has.
 DIPOLE_CONVERGENCE = {"EDIFF": 1e-6, "NELM": 200, "AMIN": 0.01}
 METAL_KPOINTS = 500  # per Å⁻³
+# What suits an oxide's cell need not suit its elements, which later campaigns reuse.
+NOT_FOR_ELEMENTS = {*DIPOLE, *GRIDS} | set(
+    "KSPACING NBANDS ISPIN ISIF ISMEAR SIGMA KPAR LATTICE_CONSTRAINTS".split()
+)
+# Å. VASP's own tolerance lies between these, and so do those that custodian tries.
+EXACT, NEARLY = 1e-6, 5e-3
 
 
 def vasp_order(start: Start) -> list[int]:
@@ -62,6 +72,18 @@ def _dipole(start: Start, static: bool) -> dict[str, Any]:
     return DIPOLE_CONVERGENCE | tags
 
 
+def _symmetry(start: Start) -> dict[str, Any]:
+    """Off, if the lattice is nearly but not exactly of a higher type, as a relaxed one often is.
+
+    VASP may then class it and its reciprocal differently, and stop: "Inconsistent Bravais lattice".
+    """
+    lattice = (start.geometry.cell, [(0, 0, 0)], [1])
+    exact, near = (spglib.get_symmetry(lattice, symprec=within) for within in (EXACT, NEARLY))
+    return (
+        {} if exact and near and len(exact["rotations"]) == len(near["rotations"]) else {"ISYM": 0}
+    )
+
+
 def _without_vacuum_kpoints(generator: Any, start: Start) -> Any:
     """A density takes the vacuum for a direction of the crystal, if the cell is short."""
     across = vacuum_axes(start.geometry.atoms())
@@ -73,14 +95,12 @@ def _without_vacuum_kpoints(generator: Any, start: Start) -> Any:
 
 def vasp_maker(engine: Vasp, start: Start, step: str) -> Any:
     static, symbols = step == "static", set(start.geometry.symbols)
-    own = {tag: value for tag, value in engine.tags.items() if tag not in PER_ELEMENT}
+    own = {t.removeprefix(UNLISTED): v for t, v in engine.tags.items() if t not in PER_ELEMENT}
     tags = CONVERGENCE | ({} if static else RELAXATION_SMEARING) | _dipole(start, static)
-    tags |= own | _hubbard(engine, symbols)
+    tags |= _symmetry(start) | own | _hubbard(engine, symbols)
     mesh: Any = engine.kpoints
     if start.reference:
-        # What suits an oxide's cell need not suit its elements, which later campaigns reuse.
-        for tag in ("KSPACING", "NBANDS", "ISPIN", "ISIF", "ISMEAR", "SIGMA", "KPAR", *DIPOLE):
-            tags.pop(tag, None)
+        tags = {tag: value for tag, value in tags.items() if tag not in NOT_FOR_ELEMENTS}
         mesh = (1, 1, 1) if start.fixed_cell else METAL_KPOINTS
         tags |= RELAXATION_SMEARING if start.fixed_cell or not static else {}
     if start.fixed_cell:
@@ -109,23 +129,24 @@ def vasp_maker(engine: Vasp, start: Start, step: str) -> Any:
 
 
 @contextmanager
-def pymatgen_set_up(engine: Vasp) -> Iterator[None]:
+def pymatgen_set_up(engine: Vasp, elements: Collection[str]) -> Iterator[None]:
     """Shows pymatgen the POTCARs, and hushes its advice on choices that are checked already."""
     before = dict(SETTINGS)
-    SETTINGS.update(
-        PMG_VASP_PSP_DIR=str(engine.potcar_folder()),
-        PMG_VASP_PSP_SUB_DIRS={engine.potcar_release: "."},
-    )
-    try:
-        with warnings.catch_warnings(action="ignore"):
+    # It looks in one folder, and Yb_3 may lie in another release's.
+    with TemporaryDirectory() as links, warnings.catch_warnings(action="ignore"):
+        for name, file in potcar_files(engine, elements).items():
+            packed = file.name.removeprefix("POTCAR").removeprefix(f".{name}")
+            Path(links, f"POTCAR.{name}{packed}").symlink_to(file)
+        SETTINGS.update(PMG_VASP_PSP_DIR=links, PMG_VASP_PSP_SUB_DIRS={engine.potcar_release: "."})
+        try:
             yield
-    finally:
-        SETTINGS.clear()
-        SETTINGS.update(before)
+        finally:
+            SETTINGS.clear()
+            SETTINGS.update(before)
 
 
 def write_inputs(engine: Vasp, start: Start, step: str, folder: Path, with_potcar: bool) -> None:
-    with pymatgen_set_up(engine):
+    with pymatgen_set_up(engine, start.geometry.counts):
         maker = vasp_maker(engine.for_step(step), start, step)
         options = maker.write_input_set_kwargs | {
             "potcar_spec": not with_potcar,

@@ -72,6 +72,8 @@ def _mismatch(run: Run, engine: Vasp, start: Start) -> str | None:
     if not _same_atoms(geometry, start):
         found, asked = (g.atoms().get_chemical_formula() for g in (geometry, start.geometry))
         return f"the output is of other atoms ({found}) than were asked for ({asked})"
+    if run.wrong_functional:
+        return run.wrong_functional
     if run.scheme != (scheme := scheme_of(MP_SCHEME.settings | engine.tags)):
         return f"the output is of another scheme ({run.scheme}) than was asked for ({scheme})"
     if run.outcome.basis != (
@@ -102,7 +104,7 @@ def run_step(engine: Vasp, step: Step) -> Outcome:
             start, notes = start.moved_to(geometry), [f"continued from {folder.name}/CONTCAR"]
             break
     error: Exception | None = None
-    with pymatgen_set_up(engine), chdir(step.folder):
+    with pymatgen_set_up(engine, start.geometry.counts), chdir(step.folder):
         maker = vasp_maker(engine, start, step.name)
         maker.run_vasp_kwargs = _custodian_options(engine, static=not relaxing)
         maker.stop_children_kwargs = {"handle_unsuccessful": False}  # judged below, more strictly
