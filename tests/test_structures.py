@@ -148,11 +148,11 @@ def test_structure_files_as_windows_saves_them(tmp_path, name):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("", "cannot be read"),
+        ("", "it is empty"),
         (
             "x\n1\n4 0 0\n0 4 0\n0 0 4\n1 1\nDirect\n0 0 0\n.5 .5 .5\n",
-            "cannot be read",
-        ),  # no elements
+            "does not name its elements",
+        ),
         ("x\n1\n4 0 0\n0 4 0\n0 0 4\nMg O\n1 1\nDirect\n0 0 0\n0 0 .01\n", "apart"),
         ("x\n1\n.4 0 0\n0 .4 0\n0 0 .4\nMg O\n1 1\nDirect\n0 0 0\n.5 .5 .5\n", "ångström"),
     ],

@@ -1,10 +1,11 @@
 """Users' structure files, and the passage between ASE and pymatgen."""
 
+import logging
 import re
 import warnings
 from collections.abc import Collection
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from ase import Atoms
@@ -13,18 +14,51 @@ from ase.constraints import FixAtoms, FixScaled
 from perovflow.chemistry.elements import element
 from perovflow.errors import InputError
 from perovflow.files import decoded
-from perovflow.structures.neighbours import pairs_within
+from perovflow.structures.neighbours import Floats, pairs_within
+from perovflow.structures.occupancies import partly_occupied
 from perovflow.structures.slabs import fixed_atoms
-from perovflow.structures.supercell import MAX_ATOMS
+from perovflow.structures.supercell import check_count
 
 if TYPE_CHECKING:
     from pymatgen.core import IStructure, Structure
-    from pymatgen.io.cif import CifParser
+
+log = logging.getLogger(__name__)
 
 CLOSEST = 0.6  # Å
-# CIF's names may be in any letter case. pymatgen knows them in lower case, but for these parts.
-CIF_CAPITALS = ("_H-M", "_Hall", "_Int_Tables", "_IT_number", "_units_Z")
-THREE_NUMBERS = re.compile(r"(?:[-+]?\.?\d\S*(?: |$)){3}")
+COLLINEAR = np.cos(np.radians(2))
+# Gives a sign to moments at right angles to the axis, and the opposite one to their opposites.
+ASKEW = np.array([0.031, 0.017, 0.053])
+
+
+def collinear(moments: Floats) -> Floats:
+    """From vectors: each keeps its size, and is up or down along the largest."""
+    if moments.ndim == 1:
+        return moments
+    sizes = np.linalg.norm(moments, axis=1).round(6)
+    if not sizes.any():
+        return sizes
+    axis = moments[sizes.argmax()] / sizes.max()
+    axis *= np.sign(axis[np.abs(axis).round(6).argmax()])
+    if (
+        cosine := np.abs(moments[sizes > 0.05] @ axis / sizes[sizes > 0.05]).min(initial=1)
+    ) < COLLINEAR:
+        log.warning(
+            "The moments are not collinear: they lie up to %.0f° off one axis. Each keeps its "
+            "size, and is turned up or down along that axis.",
+            np.degrees(np.arccos(cosine)),
+        )
+    return np.where(moments @ (axis + ASKEW) < 0, -sizes, sizes) + 0.0
+
+
+def site_moments(structure: "IStructure") -> Floats | None:
+    """In Bohr magnetons, from the property `magmom` or the species' spins."""
+    spins = [getattr(next(iter(site.species)), "spin", None) for site in structure]
+    if (given := structure.site_properties.get("magmom", spins if any(spins) else None)) is None:
+        return None
+    moments: list[Any] = [0.0 if m is None else getattr(m, "global_moment", m) for m in given]
+    if any(np.ndim(moment) for moment in moments):
+        moments = [moment if np.ndim(moment) else (0, 0, moment) for moment in moments]
+    return collinear(np.array(moments, dtype=float))
 
 
 def from_pymatgen(structure: "IStructure") -> Atoms:
@@ -34,7 +68,6 @@ def from_pymatgen(structure: "IStructure") -> Atoms:
             f"it has partial occupancies ({structure.formula}). Give an ordered cell, or the "
             "formula, for which one is built."
         )
-    moments = structure.site_properties.get("magmom")
     free = structure.site_properties.get("selective_dynamics", np.ones((len(structure), 3)))
     held = ~np.array(free, dtype=bool)
     whole, partly = (np.flatnonzero(np.isin(held.sum(axis=1), n)) for n in (3, (1, 2)))
@@ -42,7 +75,7 @@ def from_pymatgen(structure: "IStructure") -> Atoms:
         [element(site.specie.symbol) for site in structure],
         structure.cart_coords,
         cell=structure.lattice.matrix,
-        magmoms=None if moments is None else [float(moment) for moment in moments],
+        magmoms=site_moments(structure),
         constraint=[FixAtoms(whole)] * bool(len(whole)) + [FixScaled(k, held[k]) for k in partly],
         pbc=True,
     )
@@ -57,102 +90,55 @@ def to_pymatgen(atoms: Atoms) -> "Structure":
     return Structure(atoms.cell.array, list(atoms.symbols), places, site_properties=properties)
 
 
-def _check_count(atoms: int) -> None:
-    if not 0 < atoms <= MAX_ATOMS:
-        raise InputError(f"it has {atoms:,} atoms; the limit is {MAX_ATOMS:,}.")
-
-
 def checked(atoms: Atoms) -> Atoms:
-    _check_count(len(atoms))
+    check_count(len(atoms))
     if not np.isfinite([*atoms.positions, *atoms.cell]).all() or atoms.cell.volume < len(atoms):
         raise InputError("its cell is missing, too small, or not in ångström.")
     if not atoms.pbc.all():
         atoms = atoms.copy()
         atoms.pbc = True
+    if (moments := atoms.get_initial_magnetic_moments()).ndim > 1:
+        atoms = atoms.copy()
+        atoms.arrays["initial_magmoms"] = collinear(moments)
+    if partly_occupied(atoms):
+        raise InputError(
+            "ASE has put whole atoms on its partly occupied sites. Give the CIF itself. If these "
+            "atoms are meant as they are, delete their `occupancy` first."
+        )
     i, j, _ = pairs_within(atoms, CLOSEST)
     if len(i):
         raise InputError(f"atoms {i[0] + 1} and {j[0] + 1} are under {CLOSEST} Å apart.")
     return atoms
 
 
-def _tidy_cif(text: str) -> str:
-    text = re.sub(r"(?im)^[ \t]*(_\S+|loop_|data_)", lambda name: name[1].lower(), text)
-    for part in CIF_CAPITALS:
-        text = text.replace(part.lower(), part)
-    return re.sub(r"(?<!\S)([-+]?\d+),(?=\d+(?:\(\d+\))?(?!\S))", r"\1.", text)
-
-
-def _tidy_poscar(text: str) -> str:
-    """With one title line, no empty ones, spaces between numbers, and symbols as usual."""
-    lines = [" ".join(line.replace(";", " ").split()) for line in text.splitlines()]
-    comma = " " if any(re.match(r"[-+]?\d*\.\d+[ ,]+[-+.\d]", line) for line in lines) else "."
-    lines = [kept for line in lines if (kept := " ".join(line.replace(",", comma).split()))]
-    marks = "".join(
-        "v" if THREE_NUMBERS.match(line) else "w" if line[0].isalpha() else "n" for line in lines
-    )
-    # The scale, three vectors, the elements, their counts, and the words before the positions.
-    if not (head := re.search(r"[nv]vvv(w+)([nv]+)w+", marks)):
-        return text
-    lines[slice(*head.span(1))] = map(str.title, lines[slice(*head.span(1))])
-    counts = re.sub("[!#].*", "", "\n".join(lines[slice(*head.span(2))]))
-    _check_count(count := sum(map(int, counts.split())))
-    # A CONTCAR's velocities, one for each atom, look like positions.
-    if (given := marks[head.end() :].count("v")) != count and given < 2 * count:
-        raise InputError(f"it counts {count} atoms, and lists {given} positions.")
-    return "\n".join(["title", *lines[head.start() : head.end() + count]])
-
-
-def _check_cif_size(parser: "CifParser") -> None:
-    """pymatgen's own expansion takes minutes for a cell far over the limit."""
-    from pymatgen.io.cif import CifBlock, str2float
-
-    for block in (each for each in parser.as_dict().values() if "_atom_site_fract_x" in each):
-        columns = (np.atleast_1d(block[f"_atom_site_fract_{axis}"]) for axis in "xyz")
-        sites, places = np.vectorize(str2float)(list(columns)).T, np.zeros((0, 3))
-        for operation in parser.get_symops(CifBlock(block, [], "")):
-            images = (operation.operate_multi(sites) * 100).round() % 100
-            if len(places := np.unique([*places, *images], axis=0)) > 4 * MAX_ATOMS:
-                raise InputError(f"it has far over {MAX_ATOMS:,} atoms, the limit.")
-
-
-def _from_cif(text: str) -> "Structure":
-    from pymatgen.io.cif import CifParser
-
-    _check_cif_size(parser := CifParser.from_str(_tidy_cif(text)))
-    first, *others = parser.parse_structures(primitive=False, on_error="raise")
-    if others:
-        raise InputError(f"it holds {1 + len(others)} structures. Save each in a file of its own.")
-    # With atoms cut off or its symmetry unread, a CIF still parses, as another compound.
-    if (fault := parser.check(first)) and not fault.startswith("Cannot determine"):
-        raise InputError(f"its atoms do not make up its formula. {' '.join(fault.split())}")
-    return first
-
-
-def _from_poscar(text: str) -> "Structure":
-    from pymatgen.io.vasp.inputs import BadPoscarWarning, Poscar
-
-    # Without a line of element names, pymatgen would make them up.
-    warnings.simplefilter("error", BadPoscarWarning)
-    warnings.filterwarnings("ignore", "Ignoring selective dynamics")
-    return Poscar.from_str(_tidy_poscar(text)).structure
-
-
 def read_pymatgen(path: Path) -> "Structure":
-    """A CIF, or else a POSCAR. Neither format can name code to run."""
+    """A file of any format that `formats` knows. None can name code to run."""
     from monty.io import zopen
 
-    kind = "CIF" if ".cif" in [suffix.lower() for suffix in path.suffixes] else "POSCAR"
+    from perovflow.structures.formats import format_of, read_as
+
     if not path.is_file():
         raise InputError(f"There is no file {path}.")
+    kind = "a structure"
     try:
         with zopen(path, "rb") as file, warnings.catch_warnings(action="ignore"):
             data = file.read()
             assert isinstance(data, bytes)
-            return (_from_cif if kind == "CIF" else _from_poscar)(decoded(data))
+            text = decoded(data)
+            if not text.strip():
+                raise InputError("it is empty.")
+            found = read_as(kind := format_of(path, text), path, text)
+        if not isinstance(found, Atoms):
+            return found
+        structure = to_pymatgen(atoms := checked(found))
+        if (moments := atoms.get_initial_magnetic_moments()).any():
+            structure.add_site_property("magmom", moments.tolist())
+        return structure
     except InputError as error:
         raise InputError(f"{path} cannot be used: {error}") from None
     except Exception as error:  # the parsers raise whatever their input provokes
-        raise InputError(f"{path} cannot be read as a {kind}: {error}") from None
+        cause = str(error) or "it is cut short or malformed."
+        raise InputError(f"{path} cannot be read as {kind}: {cause:.300}") from None
 
 
 def read_structure(path: Path) -> Atoms:
@@ -165,10 +151,8 @@ def read_structure(path: Path) -> Atoms:
 
 def is_file_name(text: str) -> bool:
     """Whether this is meant as a structure's file, rather than as a formula."""
-    path = Path(text)
-    return (path.suffix[1:].isalpha() and path.suffix.islower()) or bool(
-        re.search(r"POSCAR|CONTCAR|\.CIF$", path.name)
-    )
+    names = r"(?:POS|CONT|OUT|XDAT|CHG)CAR|LOCPOT|STRUCT_OUT|^CTRL|\.(?:[a-z][a-z\d_]*|[A-Z]{2,})$"
+    return bool(re.search(names, Path(text).name))
 
 
 def write_structure(atoms: Atoms, stem: Path, kinds: Collection[str] = ("cif", "vasp")) -> None:

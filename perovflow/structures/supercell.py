@@ -9,6 +9,7 @@ import numpy as np
 from ase.geometry import minkowski_reduce
 from numpy.typing import NDArray
 
+from perovflow.errors import InputError
 from perovflow.structures.glazer import USUAL, Wave, waves_of
 
 MAX_ATOMS = 2000
@@ -22,6 +23,11 @@ BASES = {
 
 Matrix = NDArray[np.int64]
 Lattice = NDArray[np.floating] | Matrix
+
+
+def check_count(atoms: int) -> None:
+    if not 0 < atoms <= MAX_ATOMS:
+        raise InputError(f"it has {atoms:,} atoms; the limit is {MAX_ATOMS:,}.")
 
 
 def _forms(times: int) -> Iterator[Matrix]:
@@ -66,6 +72,18 @@ def _base(waves: tuple[Wave, ...]) -> Matrix:
 def base_units(waves: tuple[Wave, ...]) -> int:
     """Formula units in the smallest cell that has room for these alternations."""
     return abs(round(np.linalg.det(_base(waves))))
+
+
+def with_room(cell: Matrix, waves: tuple[Wave, ...]) -> Matrix:
+    """The smallest multiple of a cell, given in cubic cells, that the waves fit any way round."""
+    patterns = np.array(waves, dtype=int).reshape(-1, 3).T
+    return next(
+        form
+        for times in (1, 2, 4, 8)
+        for turn in range(3)
+        for form in _forms(times)
+        if not (form @ cell @ np.roll(patterns, turn, axis=0) % 2).any()
+    )
 
 
 @cache
