@@ -13,11 +13,11 @@ from ase import Atoms
 
 from perovflow.engines.optimizer import relax
 from perovflow.engines.phonons import softest_mode
-from perovflow.records import Geometry, Search, Start, Variant
+from perovflow.records import Geometry, Search, Start, Variant, Vector
 from perovflow.structures.build import named_orderings, seeded, tilted
 from perovflow.structures.enumeration import Arrangements, Kinds
 from perovflow.structures.expansion import Ensemble, Expansion
-from perovflow.structures.framework import Framework, site_symbols, size_and_t
+from perovflow.structures.framework import Framework, size_and_t
 from perovflow.structures.glazer import USUAL
 from perovflow.structures.hosts import Host
 from perovflow.structures.ordering import VACANCY
@@ -82,14 +82,26 @@ class Found:
     properties: dict[str, float] = field(default_factory=dict)
 
 
+def _nearest_groups(sites: Atoms, groups: Sequence[Sequence[Vector]]) -> np.ndarray:
+    """For each site, the group that has the place nearest to it."""
+    apart = sites.get_scaled_positions()[:, None] - np.vstack(groups)
+    distances = np.linalg.norm((apart - apart.round()) @ sites.cell.array, axis=-1)
+    return np.repeat(range(len(groups)), list(map(len, groups)))[distances.argmin(axis=1)]
+
+
 class Searcher:
-    def __init__(self, start: Start, calculator: Any) -> None:
+    def __init__(
+        self, start: Start, calculator: Any, groups: Sequence[Sequence[Vector]] = ()
+    ) -> None:
+        """Atoms change places within each of the `groups` of sites, or else of the sublattices."""
         assert start.search is not None
         self.given, self.calculator = start.geometry.atoms(), calculator
         self.settings: Search = start.search
         host = Host.of_atoms(self.given, Octahedra.around(self.given, np.array(start.b_sites)))
         self.perovskite, self.random = host.composition, seeded(host.composition.formula)
         self.size, self.t = size_and_t(self.perovskite)
+        if groups:
+            host.parent.sites.set_tags(_nearest_groups(host.parent.sites, groups))
         self.own, self.ideal = host.parent, host.parent.idealised().scaled(self.size)
         units = self.ideal.units
         cations = np.append(
@@ -102,9 +114,11 @@ class Searcher:
         self.like_start = (
             np.abs(np.sort(usual, 1) - np.sort(self.own.network.bonds, 1)).mean() < 0.05
         )
-        self.arrangements = Arrangements(
-            self.ideal.sites, self.ideal.sublattices, site_symbols(self.perovskite, units)
-        )
+        wanted = [[self.symbols[row] for row in rows] for rows in self.ideal.groups]
+        self.arrangements = Arrangements(self.ideal.sites, self.ideal.groups, wanted)
+        # Which way each site's moment points, if the start has any.
+        self.down = np.zeros(len(self.given), dtype=bool)
+        self.down[: len(cations)] = self.given.get_initial_magnetic_moments()[cations] < 0
         self.trials: list[Trial] = []
 
     def _trial(self, name: str, framework: Framework, symbols: Sequence[str]) -> Trial:
@@ -113,14 +127,16 @@ class Searcher:
         on_b = np.isin(np.arange(len(atoms)), self.b_sites)
         wanted = np.lexsort((self.given.numbers, on_b))
         ours = np.lexsort((atoms.numbers, np.arange(len(atoms)) // units == 1))
-        atoms = atoms[ours[np.argsort(wanted)]]
+        atoms = atoms[order := ours[np.argsort(wanted)]]
+        if (sizes := np.abs(self.given.get_initial_magnetic_moments())).any():
+            atoms.set_initial_magnetic_moments(np.where(self.down[order], -sizes, sizes))
         rattle(atoms, self.random)
         self.trials.append(Trial(name, atoms, self.b_sites))
         return self.trials[-1]
 
     def _tilts(self) -> Iterator[tuple[str, Framework]]:
         network, directions = self.ideal.network, axes(self.ideal.network)[0]
-        mixed = bool(self.arrangements.mixed)
+        mixed = bool(self.arrangements.mixed) or len(self.arrangements.sublattices) > 3
         for system in (system for system, least in SYSTEMS.items() if self.t > least):
             # Only an ordering tells one way round from another.
             ways = 1 if not mixed else 3 if system == USUAL else 2

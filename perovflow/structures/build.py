@@ -1,5 +1,6 @@
 """From a composition, or a user's cell, to the start of a relaxation."""
 
+from dataclasses import replace
 from itertools import product
 from zlib import crc32
 
@@ -8,12 +9,13 @@ from ase import Atoms
 
 from perovflow.chemistry.composition import Perovskite
 from perovflow.errors import InputError
+from perovflow.records import Vector
 from perovflow.structures.cell import SEARCH, Cell, Orderings
 from perovflow.structures.enumeration import Arrangements, Kinds
-from perovflow.structures.framework import Framework, site_symbols, size_and_t
+from perovflow.structures.framework import Framework, size_and_t
 from perovflow.structures.glazer import AUTO
 from perovflow.structures.hosts import Host
-from perovflow.structures.ordering import NAMED, dispersed
+from perovflow.structures.ordering import NAMED, by_site, dispersed
 from perovflow.structures.supercell import supercell_matrix
 from perovflow.structures.tilts import is_untilted, rattle, tilt
 from perovflow.structures.topology import Octahedra
@@ -38,18 +40,19 @@ def named(framework: Framework, sublattice: int, symbols: list[str], name: str) 
 
 def ordered(perovskite: Perovskite, framework: Framework, orderings: Orderings) -> list[str]:
     """A symbol for each site."""
-    random, wanted = seeded(perovskite.formula), site_symbols(perovskite, framework.units)
+    random, wanted = seeded(perovskite.formula), framework.wanted(perovskite)
     if orderings.A == "sqs":
         from perovflow.structures.sqs import quasirandom
 
         return quasirandom(framework, wanted, random)
-    symbols = []
+    dealt, groups, symbols = by_site(framework.groups, wanted), framework.sites.get_tags(), []
     for k, (rows, name) in enumerate(
         zip(framework.sublattices, (orderings.A, orderings.B, ""), strict=True)
     ):
-        if name not in NAMED or not is_one_to_one(wanted[k]):
-            symbols += dispersed(framework.in_spacings(rows), wanted[k], random)
-        elif found := named(framework, k, wanted[k], name):
+        own = [dealt[row] for row in rows]
+        if name not in NAMED or not is_one_to_one(own):
+            symbols += dispersed(framework.in_spacings(rows), own, random, groups[rows])
+        elif found := named(framework, k, own, name):
             symbols += found
         else:
             raise InputError(
@@ -65,15 +68,16 @@ def named_orderings(framework: Framework, arrangements: Arrangements) -> dict[st
         if k not in arrangements.mixed:
             options.append({"": symbols})
         else:
+            site = int(arrangements.sublattices[k][0]) // framework.units
             ways = {
-                name: named(framework, k, symbols, name)
+                name: named(framework, site, symbols, name)
                 for name in NAMED
-                if k < 2 and is_one_to_one(symbols)
+                if site < 2 and len(symbols) == framework.units and is_one_to_one(symbols)
             }
-            options.append({f"{'AB'[k]} {name}": found for name, found in ways.items() if found})
+            options.append({f"{'AB'[site]} {name}": found for name, found in ways.items() if found})
     return {
         ", ".join(filter(None, names)): arrangements.kinds(
-            [e for k, name in enumerate(names) for e in options[k][name]]
+            by_site(arrangements.sublattices, [options[k][name] for k, name in enumerate(names)])
         )
         for names in product(*options)
         if any(names)
@@ -85,11 +89,11 @@ def tilted(framework: Framework, perovskite: Perovskite, system: str = AUTO) -> 
     size, t = size_and_t(perovskite)
     framework = framework.scaled(size)
     sites = framework.sites.copy()
-    if is_untilted(framework.network):
+    if framework.untilted:
         tilt(sites, framework.network, t, AUTO if system == SEARCH else system)
     elif system not in (AUTO, SEARCH):
         raise InputError("The host's file has tilts of its own, so leave out the tilt system.")
-    return Framework(sites, size)
+    return replace(framework, sites=sites)
 
 
 def cubic_supercell(perovskite: Perovskite, units: int) -> Atoms:
@@ -104,14 +108,33 @@ def b_sites(units: int) -> list[int]:
     return list(range(units, 2 * units))
 
 
+def framework_of(units: int, cell: Cell, host: Host | None = None) -> Framework:
+    if not host:
+        return Framework.cubic(supercell_matrix(units, cell.waves))
+    if not cell.atoms and 5 * units > cell.max_atoms and host.period > host.repeat:
+        raise InputError(
+            f"Each site of the file has its own occupancy only in a cell of {5 * host.period} "
+            f"atoms, and the limit is {cell.max_atoms} (max_atoms). Write simpler occupancies."
+        )
+    return host.framework(units, cell.waves)
+
+
+def site_groups(units: int, cell: Cell, host: Host | None = None) -> list[list[Vector]]:
+    """For a search: the fractional places of each set of sites that keeps its atoms.
+
+    There are none unless the host has an order to keep.
+    """
+    if not (host and host.parent.occupancies):
+        return []
+    framework = framework_of(units, cell, host)
+    places = framework.sites.get_scaled_positions().round(4)
+    return [places[rows].tolist() for rows in framework.groups]
+
+
 def start_from_formula(
     perovskite: Perovskite, units: int, cell: Cell | None = None, host: Host | None = None
 ) -> Atoms:
-    cell = cell or Cell()
-    if host:
-        framework = host.framework(units, cell.waves)
-    else:
-        framework = Framework.cubic(supercell_matrix(units, cell.waves))
+    framework = framework_of(units, cell := cell or Cell(), host)
     symbols = ordered(perovskite, framework, cell.ordering)
     atoms = tilted(framework, perovskite, cell.tilt).holding(symbols)
     rattle(atoms, seeded(perovskite.formula))

@@ -117,9 +117,16 @@ class Cell(Settings):
 
     def units(self, perovskite: Perovskite, period: int = 0) -> int:
         """Formula units in this composition's cell, a multiple of `period` if the host has one."""
-        step = period or base_units(self.waves)
-        if self.atoms and self.atoms % (5 * step) and (period or self.tilt not in (AUTO, SEARCH)):
-            raise InputError(f"cell.atoms: this host and its tilts need a multiple of {5 * step}.")
+        chosen = self.tilt not in (AUTO, SEARCH)
+        step = base_units(self.waves)
+        if period:
+            step = (
+                math.lcm(period, base_units(tuple(sorted(waves_of(self.tilt)))))
+                if chosen
+                else period
+            )
+        if self.atoms and self.atoms % (5 * step) and chosen and not period:
+            raise InputError(f"cell.atoms: these tilts need a multiple of {5 * step}.")
         largest = max(step, self.max_atoms // 5)
         allowed = [self.atoms // 5] if self.atoms else range(step, largest + 1, step)
         for units in allowed:

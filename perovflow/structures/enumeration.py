@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
 from perovflow.structures.neighbours import Floats, Indices
+from perovflow.structures.ordering import by_site
 
 Kinds = NDArray[np.int8]
 AT_ONCE = 500_000  # images of orderings, so that they stay in cache
@@ -102,11 +103,13 @@ class Arrangements:
     def group(self) -> Indices:
         if self.mixed and self.permutations is not None:
             return self.permutations
-        return (
-            site_permutations(self.sites, self.rows)
-            if self.mixed
-            else np.zeros((1, 0), dtype=np.intp)
-        )
+        if not self.mixed:
+            return np.zeros((1, 0), dtype=np.intp)
+        # No operation may take one sublattice to another.
+        marked = self.sites.copy()
+        for k, rows in enumerate(self.sublattices):
+            marked.numbers[rows] += 1000 * k
+        return site_permutations(marked, self.rows)
 
     @property
     def total(self) -> int:
@@ -194,7 +197,7 @@ class Arrangements:
 
     def symbols(self, kinds: Kinds) -> list[str]:
         """One for each site of the cell."""
-        symbols = [symbol for site in self.wanted for symbol in site]
+        symbols = by_site(self.sublattices, self.wanted)
         for row, kind in zip(self.rows.tolist(), kinds.tolist(), strict=True):
             symbols[row] = self.species[kind][1]
         return symbols

@@ -1,7 +1,7 @@
 """The sites of a perovskite supercell, before any element is put on them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 import numpy as np
@@ -11,11 +11,14 @@ from ase.build import make_supercell
 from perovflow.chemistry.composition import Compositions, Perovskite
 from perovflow.chemistry.elements import OXYGEN_RADIUS
 from perovflow.chemistry.screening import balance
+from perovflow.errors import InputError
 from perovflow.structures.glazer import Wave
+from perovflow.structures.magnetism import MOMENTS
 from perovflow.structures.neighbours import Floats, Indices
+from perovflow.structures.occupancies import Shares, apportioned
 from perovflow.structures.ordering import VACANCY
 from perovflow.structures.supercell import Matrix
-from perovflow.structures.tilts import alternating, axes
+from perovflow.structures.tilts import alternating, axes, is_unrotated, is_untilted
 from perovflow.structures.topology import Octahedra
 
 MARKS = (56, 22, 8)  # the atomic numbers that stand for A, B and O
@@ -37,10 +40,15 @@ def site_symbols(perovskite: Perovskite, units: int) -> list[list[str]]:
 
 @dataclass(frozen=True, eq=False)
 class Framework:
-    """The A sites, then the B, then the O; in Å, for a composition whose size is `size`."""
+    """The A sites, then the B, then the O; in Å, for a composition whose size is `size`.
+
+    If it is from a file with an order of cations, vacancies or moments, then each site's tag is its
+    place in `occupancies`, and the sites carry the file's moments.
+    """
 
     sites: Atoms
     size: float
+    occupancies: tuple[Shares, ...] = ()
 
     @classmethod
     def of(cls, cell: Floats, a: Floats, b: Floats, oxygen: Floats, size: float) -> "Framework":
@@ -53,8 +61,8 @@ class Framework:
 
     def repeated(self, matrix: Matrix) -> "Framework":
         sites = make_supercell(self.sites, matrix, wrap=False)
-        parts = (sites.positions[sites.numbers == mark] for mark in MARKS)
-        return Framework.of(sites.cell.array, *parts, self.size)  # type: ignore[call-arg]
+        rows = np.concatenate([np.flatnonzero(sites.numbers == mark) for mark in MARKS])
+        return replace(self, sites=sites[rows])
 
     @property
     def units(self) -> int:
@@ -63,6 +71,44 @@ class Framework:
     @property
     def sublattices(self) -> list[Indices]:
         return np.split(np.arange(len(self.sites)), [self.units, 2 * self.units])
+
+    def _groups(self, rows: Indices) -> list[Indices]:
+        tags = self.sites.get_tags()[rows]
+        return [rows[tags == tag] for tag in np.unique(tags)]
+
+    @property
+    def groups(self) -> list[Indices]:
+        """The sets of sites within which atoms may change places: by default, the sublattices."""
+        return [group for rows in self.sublattices for group in self._groups(rows)]
+
+    def wanted(self, perovskite: Perovskite) -> list[list[str]]:
+        """What goes on each of the groups, in no ordering yet."""
+        wanted, tags = [], self.sites.get_tags()
+        for rows, symbols in zip(
+            self.sublattices, site_symbols(perovskite, self.units), strict=True
+        ):
+            if len(groups := self._groups(rows)) == 1:
+                wanted.append(symbols)
+                continue
+            sizes, own = [len(g) for g in groups], [self.occupancies[tags[g[0]]] for g in groups]
+            atoms = [
+                (e, n * x) for n, site in zip(sizes, own, strict=True) for e, x in site.items()
+            ]
+            undoped = all(
+                sum(x for e, x in atoms if e == s) == symbols.count(s) for s in {*symbols}
+            )
+            if undoped and (split := [x for _, x in atoms if x % 1]):
+                raise InputError(
+                    f"A cell of {len(self.sites)} atoms cannot give each site of the file its own "
+                    f"occupancy: an element would need {float(split[0]):g} of its places."
+                )
+            wanted += apportioned(sizes, own, symbols)
+        return wanted
+
+    @property
+    def untilted(self) -> bool:
+        """An order of cations or vacancies bends the bonds even where no octahedron is turned."""
+        return is_untilted(self.network) or (bool(self.occupancies) and is_unrotated(self.network))
 
     @cached_property
     def network(self) -> Octahedra:
@@ -108,19 +154,27 @@ class Framework:
         cell = (self.sites.cell.array @ to_grid).round()
         sites = Atoms(self.sites.numbers, ideal * self.size, cell=cell * self.size, pbc=True)
         sites.set_cell(sites.cell * np.sign(np.linalg.det(cell)))
-        return Framework(sites, self.size)
+        sites.set_tags(self.sites.get_tags())
+        return replace(self, sites=sites)
 
     def scaled(self, size: float) -> "Framework":
         sites = self.sites.copy()
         sites.set_cell(sites.cell * (size / self.size), scale_atoms=True)
-        return Framework(sites, size)
+        return replace(self, sites=sites, size=size)
 
     def holding(self, symbols: Sequence[str]) -> Atoms:
         """One symbol for each site. Vacant sites are left out."""
         there = [k for k, symbol in enumerate(symbols) if symbol != VACANCY]
-        return Atoms(
+        atoms = Atoms(
             [symbols[k] for k in there], self.sites.positions[there], cell=self.sites.cell, pbc=True
         )
+        if (moments := self.sites.get_initial_magnetic_moments()).any():
+            own = [self.occupancies[tag] for tag in self.sites.get_tags()]
+            # A dopant has a moment of its own size, and points the way of the atom it replaces.
+            usual = np.where(moments < 0, -1, 1) * [MOMENTS.get(e, 0) for e in symbols]
+            native = [e in site for e, site in zip(symbols, own, strict=True)]
+            atoms.set_initial_magnetic_moments(np.where(native, moments, usual)[there])
+        return atoms
 
 
 @lru_cache(64)

@@ -7,6 +7,7 @@ from ase import Atoms
 
 from perovflow.errors import PerovflowError
 from perovflow.structures.framework import Framework
+from perovflow.structures.ordering import by_site
 
 # In distances between octahedra: pairs to the third neighbours on a site, and the closest triplets.
 PAIRS, TRIPLETS = 1.8, 1.05
@@ -19,7 +20,7 @@ def quasirandom(
     framework: Framework, wanted: list[list[str]], random: np.random.Generator
 ) -> list[str]:
     """The ordering whose correlations, within and between all mixed sites, are a random alloy's."""
-    symbols = [symbol for site in wanted for symbol in site]
+    symbols = by_site(groups := framework.groups, wanted)
     mixed = [k for k, site in enumerate(wanted) if len(set(site)) > 1]
     if not mixed:
         return symbols
@@ -31,11 +32,9 @@ def quasirandom(
             "SQS cells need icet. In perovflow's folder, run: pip install '.[sqs]'"
         ) from None
     codes = dict(zip(sorted({(k, e) for k in mixed for e in wanted[k]}), STAND_INS, strict=False))
-    allowed = [
-        [codes[k, e] for e in sorted(set(wanted[k]))] if k in mixed else ["O"] for k in range(3)
-    ]
+    allowed = {k: [codes[k, e] for e in sorted(set(wanted[k]))] for k in mixed}
     # Without the pure sites, and with the mixed ones where the cubic parent has them.
-    rows = np.concatenate([framework.sublattices[k] for k in mixed])
+    rows = np.concatenate([groups[k] for k in mixed])
     kinds = np.concatenate([[k] * len(wanted[k]) for k in mixed])
     ideal = framework.idealised().in_spacings(rows)
     sites = Atoms(

@@ -87,5 +87,12 @@ def is_untilted(network: Octahedra) -> bool:
     return bool(network.angles().min() > UNTILTED)
 
 
+def is_unrotated(network: Octahedra) -> bool:
+    """Also true of layers that are buckled, as in PrBaCo2O6, and of a polar cell."""
+    steps = network.opposite()[1]
+    turns = np.cross(steps, network.bonds).sum(axis=1) / (steps**2).sum(axis=(1, 2))[:, None] * 3
+    return bool(np.linalg.norm(turns, axis=1).max() < (np.pi - UNTILTED) / 2)
+
+
 def rattle(atoms: Atoms, random: np.random.Generator) -> None:
     atoms.positions += random.normal(scale=RATTLE, size=atoms.positions.shape)
