@@ -113,7 +113,6 @@ OPERATIONS = "loop_\n_symmetry_equiv_pos_as_xyz\n"
         (cif("", *CUBIC, "_space_group_IT_number 231"), "no space group number 231"),
         (cif("R -3 c :R", *HEXAGONAL), "does not have the symmetry of R-3c:R"),
         (cif("Pn-3m", (4.27,) * 3, "Cu .25 .25 .25; O 0 0 0"), "could be Pn-3m:1 or Pn-3m:2"),
-        (cif("Pm-3m", *CUBIC, OPERATIONS + "x,y,z"), "operations give Sr1 Ti1 O1, but"),
         (cif("", *CUBIC, OPERATIONS + "x,y,z\ny,z,x"), "operations is incomplete"),
         (cif("", *CUBIC, OPERATIONS + "a,b,c"), "operation 'a,b,c' is not understood"),
         (cif("Pm-3m", *CUBIC, "_chemical_formula_sum 'Sr Ti O4'"), "do not make up its formula"),
@@ -166,12 +165,29 @@ TITANATE = cif("P m -3 m", *CUBIC)
         TITANATE.replace(".5 0 1", ".5 0 1.004(5)").replace("0 0 1", "0 0 0.99(1)"),
         cif("Pm-3m", *CUBIC, "_chemical_formula_sum ?\n" + OPERATIONS + "?"),
         cif("Pm-3m", *CUBIC, "_chemical_formula_sum 'O3 Sr Ti'\n" + OPERATIONS + "x, y, z"),
+        cif("Pm-3m", *CUBIC, OPERATIONS + "x,y,z\ny,z,x"),
+        cif("Pm-3m", *CUBIC, OPERATIONS + "x,y,z").replace("test", "sm-standardized_unitcell")
+        + TITANATE.replace("test", "sm-published_cell"),
+        TITANATE.replace(" Ti ", " MTI3 "),
+        TITANATE.replace("occupancy", "attached_hydrogens").replace(" 1\n", " ?\n"),
+        TITANATE.replace("_atom_site_label", "_atom_site_description"),
     ],
-    ids=range(13),
+    ids=range(18),
 )
 def test_the_forms_of_a_cif(tmp_path, text):
     assert described(atoms := read_structure(saved(tmp_path, text))) == ("O3SrTi", 221)
     assert atoms.get_volume() == pytest.approx(3.9**3)
+
+
+def test_a_symbol_left_from_the_parent_cell_fills_no_vacancy(tmp_path):
+    atoms = CUBIC[1] + "; O .5 0 .5"
+    text = cif("Pm-3m", CUBIC[0], atoms, OPERATIONS + "x,y,z")
+    assert read_structure(saved(tmp_path, text)).get_chemical_formula() == "O2SrTi"
+
+
+def test_a_shared_site_as_the_pauling_file_writes_it(tmp_path):
+    text = TITANATE.replace("Sr1 Sr", "La,Sr '0.6La + 0.4Sr'")
+    assert Host.read(saved(tmp_path, text)).composition.formula == "La0.6Sr0.4TiO3"
 
 
 def test_types_in_capitals_are_elements(tmp_path):

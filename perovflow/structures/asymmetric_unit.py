@@ -40,7 +40,7 @@ class Row:
 def written_formula(text: str) -> dict[str, tuple[float, float]]:
     """Each element's amount, and the step to which it is rounded; empty if it cannot be read."""
     try:
-        amounts = Composition(text if text != text.upper() else text.title(), strict=True)
+        amounts = Composition(text.title() if text.isupper() and " " in text else text, strict=True)
     except ValueError:
         return {}
     return {

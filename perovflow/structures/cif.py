@@ -45,6 +45,12 @@ def _tidied(text: str) -> str:
     spaced = r"(?m)^(_\S*(?:name_h.m|name_hall|formula_sum)\S*)[ \t]+([^\s'\"#][^#\n]*)"
     text = re.sub(spaced, lambda found: f"{found[1]} {_quoted(found[2])}", text)
     text = re.sub(r"(?i)(?<=[xyz\d]),[ \t]+(?=[-+\d/.]*[xyz]|[-+]1\b)", ",", text)
+    if re.search(r"(?m)^data_\S*standardized_unitcell", text):  # Springer's has one cell thrice
+        text = re.sub(r"(?m)^data_\S*(published|reduced)_cell.*(\n(?!data_).*)*", "", text)
+    # pymatgen needs labels, and fails at an unknown number of hydrogens.
+    text = text.replace("_atom_site_attached_hydrogens", "_atom_site_hydrogens")
+    if "_atom_site_label" not in text:
+        text = text.replace("_atom_site_type_symbol", "_atom_site_label")
     kept, blocks = [], 0
     for item in re.findall(r"(?m)^(?:loop_(?:\s+_\S+)*|_|data_).*(?:\n(?!loop_|_|data_).*)*", text):
         if item.startswith("data_"):
@@ -136,6 +142,8 @@ class Block:
         for line in lines:
             kind = line.get("type_symbol") or line.get("label", "")
             label = line.get("label") or kind
+            if "type_symbol" in line:  # FullProf names a magnetic form factor: MFE3 for Fe3+
+                kind = re.sub(r"^[MJ]([A-Z]{2})\d$", r"\1", kind)
             occupancy = _number(line.get("occupancy") or "1", f"the occupancy of {label}")
             if -max(3 * occupancy[1], 0.01) <= occupancy[0] <= 0:
                 continue
@@ -232,23 +240,27 @@ def _element(kind: str, expected: dict[str, tuple[float, float]]) -> str:
 
 
 def _by_listed(block: Block, listed: Expanded) -> Expanded:
-    """The operations that a file lists come before its symbol, unless they are too few for it."""
+    """The operations that a file lists come before its symbol, unless they are too few for it.
+
+    Some databases list x,y,z alone, whatever the group. But a file with all of its atoms may also
+    still name the group of the cell that it was made from.
+    """
     named, formula = [], written_formula(block.formula)
     with suppress(InputError):
-        named = block.settings(listed.lattice)
-    if named and len(named[0].xyz) > len(listed.operations):
-        fuller = Expanded(listed.lattice, listed.rows, named[0].operations)
-        if not is_group(listed.operations) or not listed.has_formula(formula):
-            return _by_name(block, listed.lattice, listed.rows, named)
-        open_to_both = fuller.has_formula(formula) and fuller.amounts != listed.amounts
-        if open_to_both and not fuller.repeats_atoms and fuller.closest > SOUND:
-            raise InputError(
-                f"its listed operations give {listed.formula}, but its space group "
-                f"{named[0].name} gives {fuller.formula}. Remove the one that is wrong."
-            )
-    if not is_group(listed.operations):
-        raise InputError("its list of symmetry operations is incomplete.")
-    return listed
+        named = [s for s in block.settings(listed.lattice) if len(s.xyz) > len(listed.operations)]
+    whole = is_group(listed.operations)
+    for setting in named:
+        with suppress(InputError):  # of too many atoms
+            fuller = Expanded(listed.lattice, listed.rows, setting.operations)
+            adds = fuller.amounts != listed.amounts and not fuller.repeats_atoms
+            if not whole or (adds and fuller.has_formula(formula) and fuller.closest > SOUND):
+                break
+    else:
+        if not whole:
+            raise InputError("its list of symmetry operations is incomplete.")
+        return listed
+    log.info("The file lists too few operations for %s, so its symbol is used.", setting.name)
+    return _by_name(block, listed.lattice, listed.rows, named)
 
 
 def _by_name(block: Block, lattice: Lattice, rows: list[Row], named: list[Setting]) -> Expanded:
@@ -302,7 +314,7 @@ def _structure(block: Block) -> Structure:
         raise InputError(
             f"its atoms ({cell.formula}) do not make up its formula ({block.formula:.80})."
         )
-    attached = any(float(n or 0) for n in block.column("_atom_site_attached_hydrogens"))
+    attached = any(float(n or 0) for n in block.column("_atom_site_hydrogens"))
     if attached and "H" not in cell.amounts:
         raise InputError("it has attached hydrogens, and gives no places for them.")
     return structure
@@ -319,6 +331,6 @@ def read_cif(text: str) -> Structure:
     with_atoms = [block for block in blocks if block.column("_atom_site_(fract|cartn)_x")]
     if not with_atoms:
         raise InputError("it gives no atom's position.")
-    if (count := len({repr(block.data) for block in with_atoms})) > 1:
-        raise InputError(f"it holds {count} structures. Save each in a file of its own.")
+    if len(with_atoms) > 1:
+        raise InputError(f"it holds {len(with_atoms)} structures. Save each in a file of its own.")
     return _structure(with_atoms[0])

@@ -124,9 +124,10 @@ def read_pymatgen(path: Path) -> "Structure":
         with zopen(path, "rb") as file, warnings.catch_warnings(action="ignore"):
             data = file.read()
             assert isinstance(data, bytes)
-            text = decoded(data)
-            if not text.strip():
+            if not data.strip():
                 raise InputError("it is empty.")
+            binary = b"\0\0\0" in data  # which no text has, not even in UTF-16
+            text = "" if binary else decoded(data)
             found = read_as(kind := format_of(path, text), path, text)
         if not isinstance(found, Atoms):
             return found

@@ -85,10 +85,7 @@ def format_of(path: Path, text: str) -> str:
         return "cif"
     if suffixes & {".yaml", ".yml"}:
         return "yaml"
-    binary = "\0" in text[:HEAD]
-    found = [
-        kind for kind, mark in BY_CONTENT.items() if not binary and re.search(mark, text[:HEAD])
-    ]
+    found = [kind for kind, mark in BY_CONTENT.items() if re.search(mark, text[:HEAD])]
     found += ["POSCAR"] * begins_as_poscar(text)
     found += [kind for pattern, kind in BY_PYMATGEN.items() if fnmatch(name, pattern)]
     with suppress(UnknownFileTypeError):
