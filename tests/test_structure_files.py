@@ -240,6 +240,12 @@ def test_an_occupancy_that_is_changed_is_reported_with_the_cells_formula(tmp_pat
     assert "La 0.74, Sr 0.26 is taken as La 0.75, Sr 0.25" in caplog.text
 
 
+def test_an_oxygen_split_over_four_places_is_one_atom(tmp_path):
+    atoms = "Sr 0 0 0; Fe .5 .5 .5; O .5 0 .5; O .5 .72 0 .25"
+    host = Host.read(saved(tmp_path, cif("P4/mmm", (3.9,) * 3, atoms)))
+    assert (host.composition.formula, host.period) == ("SrFeO3", 0)
+
+
 def test_cation_vacancies_and_other_compounds_are_refused_by_name(tmp_path):
     for atoms, cause in (
         ("La 0 0 0 .9; Fe .5 .5 .5; O .5 .5 0", r"A site \(La\) sum to 0.9, .* cation vacancies"),

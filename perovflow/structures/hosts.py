@@ -18,7 +18,7 @@ from perovflow.records import digest
 from perovflow.structures.files import checked, read_pymatgen, site_moments
 from perovflow.structures.framework import Framework, size_and_t
 from perovflow.structures.glazer import Wave
-from perovflow.structures.neighbours import pairs_within
+from perovflow.structures.neighbours import Indices, pairs_within
 from perovflow.structures.occupancies import UNCERTAINTY, Shares, exact_shares, rounding
 from perovflow.structures.ordering import VACANCY
 from perovflow.structures.supercell import (
@@ -29,7 +29,7 @@ from perovflow.structures.supercell import (
     supercell_matrix,
     with_room,
 )
-from perovflow.structures.topology import Octahedra, filled
+from perovflow.structures.topology import SHORTEST_O_O, Octahedra, filled
 
 if TYPE_CHECKING:
     from pymatgen.core import IStructure
@@ -42,6 +42,21 @@ def _shares(sites: list[Shares]) -> Counter[str]:
     for site in sites:
         total.update({e: x / len(sites) for e, x in site.items()})
     return total
+
+
+def _sites_of(structure: "IStructure", points: Atoms) -> list[Indices]:
+    """The places that each site is split into. Those of one oxygen may lie farther apart."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    i, j, vectors = pairs_within(points, SHORTEST_O_O)
+    split_oxygen = np.array(
+        [0 < site.species.element_composition["O"] <= 0.5 for site in structure]
+    )
+    near = (np.linalg.norm(vectors, axis=1) < SPLIT_WITHIN) | (split_oxygen[i] & split_oxygen[j])
+    links = coo_array((np.ones(near.sum()), (i[near], j[near])), (len(points), len(points)))
+    count, site_of = connected_components(links)
+    return [np.flatnonzero(site_of == k) for k in range(count)]
 
 
 def _with_order(plain: Framework, sites: list[Shares], moments: np.ndarray) -> Framework:
@@ -113,32 +128,34 @@ class Host:
     def of_structure(cls, structure: "IStructure") -> "Host":
         """Sites may be shared, or split into close positions, and oxygen sites partly empty."""
         from pymatgen.core import Composition
-        from scipy.sparse import coo_array
-        from scipy.sparse.csgraph import connected_components
 
         if len(structure) > 4 * MAX_ATOMS:
             raise InputError(f"it has {len(structure):,} sites; the limit is {MAX_ATOMS:,}.")
         if not np.all(structure.site_properties.get("selective_dynamics", True)):
             raise InputError("it fixes atoms by selective dynamics, but its cells are built anew.")
         points = Atoms(positions=structure.cart_coords, cell=structure.lattice.matrix, pbc=True)
-        i, j, vectors = pairs_within(points, SPLIT_WITHIN)
-        close = coo_array((np.ones(len(i)), (i, j)), (len(points), len(points)))
-        site_of, written, places = connected_components(close)[1], [], []
+        sites, written, places = _sites_of(structure, points), [], []
         doubts = np.array(structure.site_properties.get(UNCERTAINTY, [0] * len(structure)))
-        for first in (firsts := np.unique(site_of, return_index=True)[1]):
-            members = np.flatnonzero(site_of == site_of[first])
+        for members in sites:
             parts = [structure[k].species.element_composition for k in members]
             shares, doubt = sum(parts, Composition()), doubts[members].sum()
             if len(parts) > 1:  # six places of 0.167 make one atom
                 doubt = max(doubt, sum(rounding(part.values()) for part in parts))
             if shares.num_atoms > 1.01 + doubt:
-                raise InputError(f"its site {first + 1} holds {shares.num_atoms:.3g} atoms.")
+                raise InputError(f"its site {members[0] + 1} holds {shares.num_atoms:.3g} atoms.")
             written.append((tuple((element(e.symbol), x) for e, x in shares.items()), doubt))
-            places.append(points.positions[first] + vectors[i == first].sum(axis=0) / len(members))
+            apart = (
+                np.array([structure[k].frac_coords for k in members])
+                - structure[members[0]].frac_coords
+            )
+            places.append(
+                points.positions[members[0]]
+                + (apart - apart.round()).mean(axis=0) @ points.cell.array
+            )
         main = [max(shares, key=lambda share: share[1])[0] for shares, _ in written]
         atoms = Atoms(main, places, cell=points.cell, pbc=True)
         if (moments := site_moments(structure)) is not None:
-            atoms.set_initial_magnetic_moments(moments[firsts])
+            atoms.set_initial_magnetic_moments(moments[[members[0] for members in sites]])
         if not (network := Octahedra.find(checked(atoms))) and not structure.is_ordered:
             raise InputError(
                 "it has partly occupied sites and is not a perovskite. Only a perovskite's sites "
@@ -218,11 +235,8 @@ class Host:
         if units % parent.units:
             raise InputError(f"cell.atoms: this host needs a multiple of {5 * parent.units}.")
         # A cell that is too small for these waves has room for as many tilts as it can.
-        times, bases = (
-            units // parent.units,
-            map(self._base, (waves, USUAL_WAVES, ((1, 1, 1),), ())),
-        )
+        times = units // parent.units
+        bases = map(self._base, (waves, USUAL_WAVES, ((1, 1, 1),), ()))
         base = next(base for base in bases if times % round(np.linalg.det(base)) == 0)
-        return parent.repeated(
-            compact(base @ lattice.array, times // round(np.linalg.det(base))) @ base
-        )
+        repeats = compact(base @ lattice.array, times // round(np.linalg.det(base)))
+        return parent.repeated(repeats @ base)

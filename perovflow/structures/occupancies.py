@@ -52,7 +52,7 @@ def exact_shares(given: tuple[tuple[str, float], ...], uncertainty: float) -> Sh
         if close and any(near.values()) and (sum(near.values()) == 1 or not full):
             if near != written:
                 log.warning(
-                    "The occupancy %s is taken as %s, which it equals to the file's precision.",
+                    "The occupancy %s is taken as %s, which is within the file's precision.",
                     ", ".join(f"{e} {x:.6g}" for e, x in site.items()),
                     _text(near),
                 )
