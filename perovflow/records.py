@@ -111,6 +111,9 @@ class Start(Record):
     fixed_cell: bool = Field(False, description="True of a molecule or a slab in its vacuum.")
     reference: bool = Field(False, description="An element, which has settings of its own.")
     search: Search | None = None
+    site_groups: list[list[Vector]] = Field(
+        [], description="Fractional places of each set of sites whose atoms a search keeps there."
+    )
     fixed: list[int] = Field([], description="Atoms that stay where they are.")
     dopants: list[int] = Field([], description="Atoms whose surroundings are to be described.")
     continued: bool = Field(False, description="Its moments are an earlier result's, and stay.")

@@ -13,7 +13,10 @@ from hypothesis import strategies as st
 
 import perovflow
 from perovflow import InputError
+from perovflow.campaign.calculations import formula_start
 from perovflow.chemistry.formulas import parse_formula
+from perovflow.engines.potential import Potential
+from perovflow.engines.search import Searcher
 from perovflow.structures.build import start_from_formula
 from perovflow.structures.cell import Cell
 from perovflow.structures.hosts import Host
@@ -169,3 +172,32 @@ def test_a_dopant_in_a_magnetic_host_takes_its_sites_direction(tmp_path):
     assert {(atoms.symbols[k], abs(moments[k])) for k in centres} == {("Fe", 4.2), ("Co", 3)}
     i, j, _ = pairs_within(atoms[centres], 4.3)
     assert (moments[centres][i] * moments[centres][j] < 0).all()
+
+
+@pytest.mark.parametrize(
+    ("text", "atoms", "count", "expected"),
+    [
+        (layered(MIXED_BARIUM), None, 1, ["Pr2", "BaSr"]),
+        (layered(MIXED_BARIUM, apex=0.5), 40, None, ["Pr4X2", "Ba2Sr2"]),
+    ],
+    ids=["A site", "vacancies too"],
+)
+def test_a_search_permutes_only_within_partly_occupied_sites(
+    tmp_path, text, atoms, count, expected
+):
+    file = saved(tmp_path, text)
+    table = perovflow.ground_state(file, TOY, top=2, orderings=3, atoms=atoms)
+    assert table.orderings[0] == (count or table.orderings[0]) < 20
+    assert [layers(cell) for cell in table.structure] == [expected] * len(table)
+
+
+def test_a_search_in_a_magnetic_host_keeps_its_moments(tmp_path):
+    host, cell = Host.read(saved(tmp_path, magnetic())), Cell(ordering="search")
+    searcher = Searcher(
+        formula_start(parse_formula("La0.5Sr0.5FeO3"), cell, host), Potential(**TOY).calculator
+    )
+    searcher.run()
+    for trial in searcher.trials:
+        moments = trial.atoms.get_initial_magnetic_moments()[trial.b_sites]
+        signs = alternating(Octahedra.around(trial.atoms, np.array(trial.b_sites)), [0, 1, 2])
+        assert abs(moments @ signs) == pytest.approx(4 * 4.2)

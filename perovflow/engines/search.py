@@ -90,17 +90,14 @@ def _nearest_groups(sites: Atoms, groups: Sequence[Sequence[Vector]]) -> np.ndar
 
 
 class Searcher:
-    def __init__(
-        self, start: Start, calculator: Any, groups: Sequence[Sequence[Vector]] = ()
-    ) -> None:
-        """Atoms change places within each of the `groups` of sites, or else of the sublattices."""
+    def __init__(self, start: Start, calculator: Any) -> None:
         assert start.search is not None
         self.given, self.calculator = start.geometry.atoms(), calculator
         self.settings: Search = start.search
         host = Host.of_atoms(self.given, Octahedra.around(self.given, np.array(start.b_sites)))
         self.perovskite, self.random = host.composition, seeded(host.composition.formula)
         self.size, self.t = size_and_t(self.perovskite)
-        if groups:
+        if groups := start.site_groups:
             host.parent.sites.set_tags(_nearest_groups(host.parent.sites, groups))
         self.own, self.ideal = host.parent, host.parent.idealised().scaled(self.size)
         units = self.ideal.units
