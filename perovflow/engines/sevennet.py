@@ -27,6 +27,7 @@ from torch import Tensor
 from torch.nn.functional import silu
 from torch.utils.checkpoint import checkpoint
 
+from perovflow.devices import torch_device
 from perovflow.errors import InputError, PerovflowError
 from perovflow.structures.neighbours import pairs_within
 
@@ -250,7 +251,8 @@ class SevenNet(Calculator):
         ask: Callable[[Atoms], dict[str, Any]] | None = None,
     ) -> None:
         super().__init__()
-        self.network, self.ask = load_network(model) if isinstance(model, str) else model, ask
+        self.network = load_network(model, torch_device()) if isinstance(model, str) else model
+        self.ask = ask
 
     def calculate(
         self, atoms: Any = None, properties: Any = None, system_changes: Any = all_changes

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.linalg import cholesky, solve_triangular
 
+from perovflow.devices import torch_device
 from perovflow.learning.features import Floats
 from perovflow.learning.kernel import Embedded, Inputs, Kernel
 from perovflow.learning.observations import SUSPECT, Observations, inverse_of
@@ -29,7 +30,8 @@ Z_90 = 1.6449
 
 @cache
 def device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    """One for the life of the process, since fitted models outlast a campaign and its setting."""
+    return torch.device(torch_device())
 
 
 def tensor(values: object) -> Tensor:
