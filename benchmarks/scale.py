@@ -1,9 +1,10 @@
 """Cost per calculation as one campaign grows, with a calculator that takes no time.
 
     python benchmarks/scale.py local [LARGEST]       SQLite and local workers, to 100,000
+    python benchmarks/scale.py slurm [LARGEST]       SQLite and Slurm, to 10,000
     python benchmarks/scale.py fireworks [LARGEST]   MongoDB, FireWorks and Slurm, to 10,000
 
-The second starts its own mongod and Slurm, as the tests do. Each stage raises the budget and
+The last two start their own Slurm, and mongod, as the tests do. Each stage raises the budget and
 resumes, so its time includes starting up and reading the store.
 """
 
@@ -22,12 +23,7 @@ SITES = {
     "A": {"dopants": "Sr Ba Ca Pr Nd Sm Gd Y Na K"},
     "B": {"dopants": "Co Mn Ni Cr Ti V Al Ga Sc Nb Ta Mg Zn"},
 }
-QUEUE = {
-    "type": "fireworks",
-    "max_queued": 2,
-    "poll_seconds": 2,
-    "resources": {"cores": 1, "pack": 150},
-}
+QUEUE = {"max_queued": 2, "poll_seconds": 2, "resources": {"cores": 1, "pack": 150}}
 
 
 def timed(*arguments):
@@ -40,12 +36,11 @@ def main(kind, largest=None):
     with ExitStack() as stack:
         folder, site = Path(stack.enter_context(tempfile.TemporaryDirectory())), {}
         offer_toy(folder)
-        if kind == "fireworks":
+        if kind != "local":
             stack.enter_context(services.slurm())
-            site = {
-                "store": stack.enter_context(services.mongodb()).profile("scale"),
-                "executor": QUEUE,
-            }
+            site["executor"] = QUEUE | {"type": kind}
+        if kind == "fireworks":
+            site["store"] = stack.enter_context(services.mongodb()).profile("scale")
         before, budget = 0, 100
         while budget <= int(largest or (10_000 if site else 100_000)):
             file = write_yaml(

@@ -1,8 +1,7 @@
-# A PBS or Torque cluster with VASP: perovflow run campaign.yaml --site pbs.yaml
-store: ../stores/mongodb.yaml
+# An OpenPBS or PBS Professional cluster with VASP: perovflow run campaign.yaml --site pbs.yaml
 executor:
-  type: fireworks
-  queue: pbs
+  type: pbs
+  # template: torque.template  # for Torque
   options:
     queue: workq
     account: my-project

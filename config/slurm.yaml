@@ -1,8 +1,6 @@
 # A Slurm cluster with VASP: perovflow run campaign.yaml --site slurm.yaml
-store: ../stores/mongodb.yaml
 executor:
-  type: fireworks
-  queue: slurm
+  type: slurm
   options:
     queue: compute  # the partition
     account: my-project

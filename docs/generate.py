@@ -11,7 +11,7 @@ from perovflow.campaign.template import fields, inline
 from perovflow.engines.gpaw import Gpaw
 from perovflow.engines.potential import Potential
 from perovflow.engines.vasp.engine import Vasp
-from perovflow.execution.cluster.settings import Cluster, Resources
+from perovflow.execution.cluster.settings import Cluster, Queued, Resources, Scheduler
 from perovflow.execution.local import Local
 from perovflow.stores.profiles import MongoProfile, SQLiteProfile
 
@@ -32,6 +32,7 @@ SECTIONS = {
     "store: sqlite": SQLiteProfile,
     "store: mongodb": MongoProfile,
     "executor: local": Local,
+    "executor: slurm or pbs": Scheduler,
     "executor: fireworks": Cluster,
     "Each of executor.resources": Resources,
 }
@@ -40,6 +41,7 @@ SECTIONS = {
 def rows(kind, defaults=None, prefix=""):
     for name, field in fields(kind).items():
         shared = kind is not Common and issubclass(kind, Common) and name in Common.model_fields
+        shared |= kind is Cluster and name in Queued.model_fields
         if shared or name in ("name", "type"):
             continue
         value, inner = getattr(defaults, name, field.default), field.annotation

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Protocol
 
+from perovflow.engines.choice import load_engine
 from perovflow.records import Ending, Task
 
 
@@ -15,9 +16,15 @@ class Ended:
     core_hours: float = 0
 
 
+def is_potential(task: Task) -> bool:
+    return load_engine(task.engine).origin == "potential"
+
+
 class Executor(Protocol):
     name: str
     slots: int  # attempts that may be queued or running at once
+    # Where the engine is DFT: the potential's attempts that may be open besides those.
+    potential_slots: int
     max_attempts: int
     outlives_driver: bool
 

@@ -3,6 +3,7 @@
 import time
 from functools import partial
 
+from perovflow.devices import torch_device
 from perovflow.engines.potential import Potential
 from perovflow.execution.base import Ended
 from perovflow.execution.inline import InlineExecutor, run_task
@@ -20,18 +21,13 @@ class BatchedExecutor(InlineExecutor):
 
     def wait(self) -> None:
         """The steps leave their outcomes in their folders, where the flows then find them."""
-        import torch
-
         from perovflow.engines.batching import Batch
         from perovflow.engines.sevennet import load_network
-        from perovflow.workflows.relax import step_outcome
+        from perovflow.workflows.steps import step_outcome
 
         tasks, self.queued, began = self.queued, [], time.monotonic()
         if ours := [task for task in tasks if task.engine["model"] == self.engine.model]:
-            network = load_network(
-                self.engine.model, "cuda" if torch.cuda.is_available() else "cpu"
-            )
-            Batch(network).run(
+            Batch(load_network(self.engine.model, torch_device())).run(
                 [partial(step_outcome, t, self.engine.steps(t.start)[0], t.start) for t in ours]
             )
         for task in tasks:

@@ -4,12 +4,12 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, Field
 
-from perovflow.execution.cluster.settings import Cluster
+from perovflow.execution.cluster.settings import Cluster, Scheduler
 from perovflow.execution.local import Local
 from perovflow.settings import tagged
 
 AnyExecutor = Annotated[
-    Local | Cluster,
+    Local | Scheduler | Cluster,
     Field(discriminator="type"),
-    BeforeValidator(tagged("type", "local", "fireworks")),
+    BeforeValidator(tagged("type", "local", "slurm", "pbs", "fireworks")),
 ]

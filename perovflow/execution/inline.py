@@ -20,7 +20,8 @@ def run_task(task: Task, database: Database) -> None:
 
 
 class InlineExecutor:
-    name, slots, max_attempts, outlives_driver = "local", 1, 1, False
+    name, max_attempts, outlives_driver = "local", 1, False
+    slots, potential_slots = 1, 0
 
     def __init__(self, database: Database) -> None:
         self.database = database

@@ -8,7 +8,6 @@ import sys
 import time
 from collections import deque
 from contextlib import suppress
-from importlib import import_module
 from multiprocessing.connection import Pipe, wait
 from pathlib import Path
 from shutil import which
@@ -17,13 +16,16 @@ from typing import Any, Literal
 import cloudpickle
 from pydantic import Field
 
+from perovflow.devices import DEVICE, Device, named_device, prefer_device, torch_device
 from perovflow.engines.base import Engine
 from perovflow.engines.calculators import BUILT_IN, REGISTERED
+from perovflow.engines.choice import load_engine
 from perovflow.engines.potential import Potential
 from perovflow.errors import PerovflowError, StoreError
-from perovflow.execution.base import Ended, Executor
+from perovflow.execution.base import Ended, Executor, is_potential
 from perovflow.execution.batched import BatchedExecutor
 from perovflow.execution.processes import ENVIRONMENT, TAG, end_tagged
+from perovflow.execution.programs import missing_programs
 from perovflow.records import Task, digest
 from perovflow.settings import Settings
 from perovflow.stores.database import Database
@@ -36,15 +38,18 @@ SHORTEST_TIMEOUT = 600  # seconds
 TIMEOUT_FACTOR = 100  # times the engine's estimate
 MAX_STILLBORN = 50
 GPU_BATCH = 32
+POTENTIAL_SLOTS = 8  # beside DFT; they wait in one worker's pipe, which holds few
 
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def has_gpu() -> bool:
-    """Torch, which takes seconds to import, is asked only where there is a driver."""
-    return bool(which("nvidia-smi") and import_module("torch").cuda.is_available())
+def has_gpu(setting: str) -> bool:
+    """Torch, which takes seconds to import, is asked only where there may be one."""
+    if named_device(setting) == "auto" and not which("nvidia-smi"):
+        return False
+    return torch_device(setting) != "cpu"
 
 
 class Local(Settings):
@@ -72,14 +77,20 @@ class Local(Settings):
         description=f"Cells that the built-in potential relaxes at once, in place of workers. By "
         f"default {GPU_BATCH} on a GPU, unless `workers` is given.",
     )
+    device: Device = Field(
+        "auto",
+        description="Where the built-in potential and the surrogate compute: cpu, cuda or cuda:N. "
+        "With auto, on a GPU if one works, but workers stay on the CPU.",
+    )
 
     def batch_size(self, engine: Engine) -> int:
         """0 where workers run the calculations."""
         if getattr(engine, "model", "") not in BUILT_IN:
             return 0
-        return self.batch or GPU_BATCH * (not self.workers and has_gpu())
+        return self.batch or GPU_BATCH * (not self.workers and has_gpu(self.device))
 
     def open(self, database: Database, engine: Engine) -> Executor:
+        prefer_device(self.device)
         if isinstance(engine, Potential) and (size := self.batch_size(engine)):
             return BatchedExecutor(database, engine, size)
         return LocalExecutor(self, database, engine)
@@ -101,15 +112,17 @@ class Local(Settings):
         return self.batch_size(engine) or self.workers or (1 if engine.parallel else usable_cores())
 
     def problems(self, engine: Engine) -> list[str]:
-        missing = [program for program in engine.programs() if not which(program)]
-        return [f"The program {program} is not found; see engine.command." for program in missing]
+        if named_device(self.device) != "auto":
+            torch_device(self.device)  # raises if it does not work
+        missing = missing_programs(engine.programs())
+        return [f"The program {each}; see engine.command." for each in missing]
 
 
 class Worker:
     """The driver's handle on one worker process."""
 
-    def __init__(self, directory: Path, engine: Engine, tag: str) -> None:
-        self.tag = f"{tag}:{secrets.token_hex(4)}"
+    def __init__(self, directory: Path, engine: Engine, tag: str, device: str) -> None:
+        self.engine, self.tag = engine, f"{tag}:{secrets.token_hex(4)}"
         self.tasks = deque[Task]()  # the one in hand, and any that wait in its pipe
         self.started, self.since = False, time.monotonic()
         self.connection, theirs = Pipe()
@@ -119,7 +132,7 @@ class Worker:
             # In a session of its own, so that Ctrl-C reaches only the driver.
             self.process = subprocess.Popen(
                 [sys.executable, "-c", BOOT, *map(str, ends), *map(os.path.abspath, sys.path)],
-                env=os.environ | ENVIRONMENT | {TAG: self.tag},
+                env=os.environ | ENVIRONMENT | {TAG: self.tag, DEVICE: device},
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
@@ -148,6 +161,9 @@ class LocalExecutor:
     def __init__(self, settings: Local, database: Database, engine: Engine) -> None:
         self.settings, self.engine, self.directory = settings, engine, database.directory
         self.slots, self.max_attempts = settings.slots(engine), settings.max_attempts
+        self.potential_slots = POTENTIAL_SLOTS * (engine.origin == "dft")
+        # Unless told otherwise, many workers must not each take their share of a GPU's memory.
+        self.device = named_device(settings.device).replace("auto", "cpu")
         self.workers: list[Worker] = []
         self.stillborn, self.ended = 0, dict[str, Ended]()
         # With the path, so that a copy of a running campaign's folder leaves its workers alone.
@@ -155,26 +171,34 @@ class LocalExecutor:
         end_tagged(self.tag)  # what a killed driver may have left
 
     def _spent(self, worker: Worker, until: float = 0) -> float:
-        cores = max(1, usable_cores() // self.slots) if self.engine.parallel else 1
+        cores = max(1, usable_cores() // self.slots) if worker.engine.parallel else 1
         return cores * ((until or time.monotonic()) - worker.since) / 3600
 
     def advance(self, tasks: list[Task]) -> None:
         """A task starts when it is submitted."""
 
+    def _worker_for(self, task: Task) -> Worker:
+        """Beside DFT the potential has a worker of its own, so that neither waits for the other."""
+        aside = self.potential_slots and is_potential(task)
+        engine, most = (load_engine(task.engine), 1) if aside else (self.engine, self.slots)
+        fit = [worker for worker in self.workers if worker.engine.origin == engine.origin]
+        if len(fit) < most and all(worker.tasks for worker in fit):
+            self.workers.append(new := Worker(self.directory, engine, self.tag, self.device))
+            return new
+        return min(fit, key=lambda worker: (len(worker.tasks), worker.since))
+
     def submit(self, tasks: list[Task]) -> None:
         for task in tasks:
-            if len(self.workers) < self.slots and all(worker.tasks for worker in self.workers):
-                self.workers.append(Worker(self.directory, self.engine, self.tag))
-            worker = min(self.workers, key=lambda worker: (len(worker.tasks), worker.since))
+            worker = self._worker_for(task)
             if not worker.tasks:
                 worker.since = time.monotonic()
             worker.tasks.append(task)
             worker.send(task.model_dump_json())
 
-    def _timeout(self, task: Task) -> float:
+    def _timeout(self, worker: Worker) -> float:
         if self.settings.timeout_minutes:
             return 60 * self.settings.timeout_minutes
-        estimate = self.engine.core_seconds(len(task.start.geometry.symbols))
+        estimate = worker.engine.core_seconds(len(worker.tasks[0].start.geometry.symbols))
         return max(SHORTEST_TIMEOUT, TIMEOUT_FACTOR * estimate)
 
     def _retire(self, worker: Worker) -> None:
@@ -211,7 +235,7 @@ class LocalExecutor:
         if worker.process.poll() is not None:
             return self._died(worker)
         spent = time.monotonic() - worker.since
-        if spent > (self._timeout(worker.tasks[0]) if worker.started else START_SECONDS):
+        if spent > (self._timeout(worker) if worker.started else START_SECONDS):
             self._retire(worker)
             return Ended(
                 "hung",

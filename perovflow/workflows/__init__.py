@@ -1,1 +1,1 @@
-"""jobflow Makers."""
+"""The steps of a calculation, by themselves and as a jobflow flow."""

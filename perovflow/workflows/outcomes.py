@@ -69,9 +69,10 @@ def job_metadata(task: Task) -> dict[str, str]:
     return {"campaign": task.campaign, "calculation": task.id}
 
 
-def keep_in_job_store(task: Task, step: str, database: Database) -> None:
-    """Stores what the step's job would have, had it been able to reach the store."""
+def keep_in_job_store(task: Task, step: str, database: Database) -> Outcome | None:
+    """Stores what the step's job would have, had it been able to reach the store; or nothing."""
     if outcome := saved_outcome(task, step):
         doc = {"uuid": job_uuid(task, step), "index": 1, "name": step, "completed_at": now()}
         content = {"output": job_output(outcome), "metadata": job_metadata(task), "hosts": []}
         database.job_store.update(doc | content, save={"data": "details"})
+    return outcome

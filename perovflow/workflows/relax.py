@@ -1,110 +1,28 @@
 """One calculation as a jobflow flow: a job for each of its engine's steps."""
 
-import math
-import time
-import traceback
-from itertools import pairwise
 from typing import Any
 
 from jobflow import Flow, JobOrder, Response, job
 
-from perovflow.engines.base import Engine, Step, flaw
-from perovflow.engines.choice import load_engine
-from perovflow.files import is_disk_fault, write_whole
-from perovflow.records import Outcome, Start, Task
-from perovflow.workflows.outcomes import (
-    OUTCOME_FILE,
-    job_metadata,
-    job_output,
-    job_uuid,
-    saved_outcome,
-    step_folders,
-)
-
-LONGEST_CAUSE = 600
-
-
-def _accepted(outcome: Outcome, start: Start, last: bool) -> Outcome:
-    """The checks that a result of any engine must pass."""
-    if outcome.state != "done":
-        return outcome
-    cause: str | None
-    if outcome.geometry is None or (last and outcome.energy is None):
-        state, cause = "failed", "the engine returned no energy or no structure"
-    elif outcome.geometry.symbols != start.geometry.symbols:
-        state, cause = "failed", "the result is of other atoms than were asked for"
-    else:
-        state, cause = "not_perovskite", flaw(outcome.geometry, start)
-    return outcome.model_copy(update={"state": state, "cause": cause}) if cause else outcome
-
-
-def _described(outcome: Outcome, engine: Engine, step: Step) -> Outcome:
-    """A descriptor that cannot be had must not cost the energy."""
-    from perovflow.structures.descriptors import geometric_descriptors
-
-    assert outcome.geometry is not None
-    found, notes = dict[str, float](), outcome.corrections
-    try:
-        found |= geometric_descriptors(outcome.geometry.atoms(), step.start.dopants)
-        found |= engine.descriptors(step)
-    except Exception as error:
-        notes = [*notes, f"descriptors left out: {error}"[:LONGEST_CAUSE]]
-    known = {name: float(value) for name, value in found.items() if math.isfinite(value)}
-    return outcome.model_copy(update={"properties": known, "corrections": notes})
-
-
-def _compute(task: Task, name: str, start: Start) -> Outcome:
-    folder, *earlier = step_folders(task, name)
-    folder.mkdir(parents=True, exist_ok=True)
-    began = time.monotonic()
-    try:
-        step = Step(name, start, folder, [path for path in earlier if path.is_dir()])
-        engine = load_engine(task.engine)
-        outcome = _accepted(engine.run(step), start, last := name == engine.steps(start)[-1])
-        if last and start.dopants and outcome.state == "done":
-            outcome = _described(outcome, engine, step)
-    except Exception as error:
-        if is_disk_fault(error):  # which says nothing about this calculation
-            raise
-        (folder / "error.txt").write_text(traceback.format_exc(), encoding="utf-8")
-        cause = f"{type(error).__name__}: {error}"[:LONGEST_CAUSE]
-        outcome = Outcome(step=name, state="failed", cause=cause)
-    spent = {"seconds": time.monotonic() - began, "folder": str(folder.relative_to(task.directory))}
-    outcome = outcome.model_copy(update=spent)
-    write_whole(folder / OUTCOME_FILE, outcome.model_dump_json())
-    return outcome
-
-
-def step_outcome(task: Task, name: str, start: Start) -> Outcome:
-    return saved_outcome(task, name) or _compute(task, name, start)
+from perovflow.records import Task
+from perovflow.workflows.outcomes import job_metadata, job_output, job_uuid
+from perovflow.workflows.steps import steps_left, take_step
 
 
 @job(data="details")
-def run_step(task: str, name: str, previous: str) -> Response[dict[str, Any]]:
-    """Never computes a step that any attempt has finished. A failure is an output too.
-
-    The task travels as JSON text, in which jobflow finds no class to import. The step before is
-    read from its folder, so that a job needs no store to begin.
-    """
-    parsed = Task.model_validate_json(task)
-    start = parsed.start
-    if previous:
-        before = saved_outcome(parsed, previous)
-        if before is None or before.geometry is None:
-            raise FileNotFoundError(f"the folder of the step '{previous}' has gone")
-        start = start.moved_to(before.geometry)
-    outcome = step_outcome(parsed, name, start)
+def run_step(task: str, name: str, previous: str = "") -> Response[dict[str, Any]]:
+    """A failure is an output too. The task travels as JSON text, in which jobflow finds no class
+    to import. `previous` is unused, but stands in the fireworks that release 0.1.0 stored."""
+    outcome = take_step(Task.model_validate_json(task), name)
     return Response(output=job_output(outcome), stop_children=outcome.state != "done")
 
 
 def calculation_flow(task: Task) -> Flow:
-    """Without the steps that an earlier attempt finished, each of which would wait in a queue."""
-    names, jobs = load_engine(task.engine).steps(task.start), list[Any]()
-    for previous, name in pairwise(["", *names]):
-        if jobs or name == names[-1] or not saved_outcome(task, name):
-            step = run_step(task.model_dump_json(), name, previous)
-            step.name = name
-            step.set_uuid(job_uuid(task, name))
-            step.metadata.update(job_metadata(task))
-            jobs.append(step)
+    jobs = list[Any]()
+    for name in steps_left(task):
+        step = run_step(task.model_dump_json(), name)
+        step.name = name
+        step.set_uuid(job_uuid(task, name))
+        step.metadata.update(job_metadata(task))
+        jobs.append(step)
     return Flow(jobs, name=task.formula, order=JobOrder.LINEAR)

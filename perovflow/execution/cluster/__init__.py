@@ -1,1 +1,1 @@
-"""The FireWorks executor, for Slurm and PBS."""
+"""The executors that use a queue: Slurm or PBS, by themselves or through FireWorks."""

@@ -1,49 +1,91 @@
-"""Runs inside a queue job: the launches of one allocation, as offline rockets.
+"""Runs inside a queue job: the launches of one allocation. It opens no store.
 
-It imports once and forks for each rocket, so packed calculations start at once, and one that
-dies takes no other with it. It needs the campaign's folder, and no database.
+It imports once and forks a process for each lane, so packed calculations start at once, and one
+that dies takes no other with it. CUDA does not survive a fork, so only a lane builds a calculator,
+which then serves all its launches.
 """
 
-import json
 import os
 import sys
 import time
 from contextlib import suppress
+from importlib import import_module
 from multiprocessing import get_context
-from multiprocessing.connection import wait
-from multiprocessing.process import BaseProcess
+from multiprocessing.connection import Connection, Pipe, wait
 from pathlib import Path
 
-from perovflow.execution.cluster.launches import Report, claim
+from perovflow.execution.cluster.launches import FIREWORK_FILE, Launch, Report, claim
 from perovflow.execution.processes import ENVIRONMENT, TAG, end_tagged
 
 REPORT_SECONDS = 10
 
 
 def _rocket(launch: Path) -> None:
-    from fireworks.core import rocket
-    from fireworks.core.rocket_launcher import launch_rocket
-    from monty.io import zopen
-
-    # FireWorks 2.1.4's offline mode leaves out the mode, which monty now requires.
-    rocket.zopen = lambda name, mode="rt": zopen(name, mode, encoding="utf-8")
     os.chdir(launch)
     os.environ[TAG] = f"{launch}:"
-    launch_rocket(None, strm_lvl="WARNING")
+    if (launch / FIREWORK_FILE).exists():
+        from fireworks.core import rocket
+        from fireworks.core.rocket_launcher import launch_rocket
+        from monty.io import zopen
+
+        # FireWorks 2.1.4's offline mode leaves out the mode, which monty now requires.
+        rocket.zopen = lambda name, mode="rt": zopen(name, mode, encoding="utf-8")
+        launch_rocket(None, strm_lvl="WARNING")
+    else:
+        from perovflow.workflows.steps import take_step
+
+        wanted = Launch.read(launch)
+        take_step(wanted.task, wanted.step)
 
 
-def _prepare(launch: Path) -> None:
+def _import_for(launch: Path) -> None:
     """Whatever goes wrong here goes wrong again in the rocket, which records it."""
     with suppress(Exception):
-        import fireworks.core.rocket_launcher  # noqa: F401
-        import jobflow.managers.fireworks  # noqa: F401
+        from perovflow.engines.calculators import BUILT_IN
+        from perovflow.engines.choice import load_engine, potential_of
 
-        from perovflow.engines.choice import load_engine
-        from perovflow.records import Task
-        from perovflow.workflows import relax  # noqa: F401
+        modules = ["perovflow.workflows.steps"]
+        if (launch / FIREWORK_FILE).exists():
+            modules += ["fireworks.core.rocket_launcher", "jobflow.managers.fireworks"]
+        wanted = Launch.read(launch)
+        engine = load_engine(wanted.task.engine)
+        if engine.origin == "dft" and wanted.step != "prerelax":
+            engine.prepare(wanted.step)
+        else:  # not a registered calculator's package, which may start CUDA as it is imported
+            modules += ["perovflow.engines.optimizer"]
+            modules += ["perovflow.engines.sevennet"] * (potential_of(engine).model in BUILT_IN)
+        for module in modules:
+            import_module(module)
 
-        job = json.loads((launch / "FW.json").read_bytes())["spec"]["_tasks"][0]["job"]
-        load_engine(Task.model_validate_json(job["function_args"][0]).engine).prepare(job["name"])
+
+class Lane:
+    """A process that runs one launch after another."""
+
+    def __init__(self) -> None:
+        self.connection, theirs = Pipe()
+        self.process = get_context("fork").Process(target=self._serve, args=[theirs])
+        self.process.start()
+        theirs.close()
+
+    def _serve(self, connection: Connection) -> None:
+        self.connection.close()  # so that this process learns of its parent's death
+        while launch := connection.recv():
+            _rocket(launch)
+            connection.send(0)
+
+    def send(self, launch: Path | None) -> None:
+        """None ends it."""
+        with suppress(ConnectionError):  # its status will tell of its death
+            self.connection.send(launch)
+
+    def status(self) -> int | None:
+        """None while its launch runs; not 0 if the process has died."""
+        with suppress(EOFError, ConnectionError):
+            if self.connection.poll():
+                return self.connection.recv()
+        # The pipe closes a moment before the process has an exit status.
+        self.process.join(1 if self.connection.poll() else 0)
+        return None if self.process.is_alive() else self.process.exitcode or 1
 
 
 def run_allocation(folder: Path, lanes: int, cores_each: int) -> None:
@@ -51,30 +93,34 @@ def run_allocation(folder: Path, lanes: int, cores_each: int) -> None:
 
     began = time.time()
     waiting = sorted((f for f in folder.iterdir() if f.name.isdigit()), key=lambda f: -int(f.name))
-    _prepare(waiting[-1])
-    running: dict[BaseProcess, tuple[Path, float]] = {}
+    if waiting:
+        _import_for(waiting[-1])
+    running, idle = dict[Lane, tuple[Path, float]](), list[Lane]()
     deadline, longest = float(os.environ.get(DEADLINE, "inf")), 0.0
-    while waiting or running:
+    while waiting or running or idle:
         if longest and time.time() + longest > deadline:
             waiting.clear()  # they go back to the queue, rather than start only to be cut off
         while waiting and len(running) < lanes:
             if claim(launch := waiting.pop()):
                 Report().write(launch)
-                rocket = get_context("fork").Process(target=_rocket, args=[launch])
-                rocket.start()
-                running[rocket] = (launch, began)  # the first ones pay for the start-up
+                (lane := idle.pop() if idle else Lane()).send(launch)
+                running[lane] = (launch, began)  # the first ones pay for the start-up
+        while idle:
+            idle.pop().send(None)
         if running:
-            wait([process.sentinel for process in running], timeout=REPORT_SECONDS)
+            signs = [sign for lane in running for sign in (lane.connection, lane.process.sentinel)]
+            wait(signs, timeout=REPORT_SECONDS)
         began = time.time()
         late = began + 2 * REPORT_SECONDS > deadline
-        for process, (launch, since) in list(running.items()):
-            status = process.exitcode
+        for lane, (launch, since) in list(running.items()):
+            status = lane.status()
             if status:
                 end_tagged(f"{launch}:")  # or its VASP would go on beside the next one
             Report(cores_each * (began - since) / 3600, status, late).write(launch)
             if status is not None:
                 longest = max(longest, began - since)
-                del running[process]
+                del running[lane]
+                idle += [lane] * (status == 0)
 
 
 if __name__ == "__main__":

@@ -4,6 +4,27 @@ import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from perovflow.records import Record, Task
+
+LAUNCH_FILE, FIREWORK_FILE = "launch.json", "FW.json"
+
+
+class Launch(Record):
+    """What one rocket is to compute."""
+
+    task: Task
+    step: str
+
+    def write(self, launch: Path) -> None:
+        (launch / LAUNCH_FILE).write_text(self.model_dump_json(), encoding="utf-8")
+
+    @classmethod
+    def read(cls, launch: Path) -> "Launch":
+        if not (launch / FIREWORK_FILE).exists():
+            return cls.model_validate_json((launch / LAUNCH_FILE).read_bytes())
+        job = json.loads((launch / FIREWORK_FILE).read_bytes())["spec"]["_tasks"][0]["job"]
+        return cls(task=Task.model_validate_json(job["function_args"][0]), step=job["name"])
+
 
 def claim(launch: Path) -> bool:
     """True for exactly one caller. The driver claims what it gives up, so a late job skips it."""

@@ -1,10 +1,11 @@
-"""Works out from a job's folder and the scheduler why a launch left no result."""
+"""Works out from a job's folder and the queue if a launch is over, and why it left no result."""
 
 import re
 import signal
 from pathlib import Path
 
-from perovflow.execution.cluster.launches import Report
+from perovflow.execution.cluster.launches import Report, claim
+from perovflow.execution.cluster.ledger import Jobs
 from perovflow.execution.cluster.queues import Job
 from perovflow.records import Ending
 
@@ -25,7 +26,18 @@ def _job_errors(folder: Path) -> str:
     return " ".join(lines[-2:])
 
 
-def why_lost(launch: Path, job: Job | None) -> tuple[Ending, str]:
+def is_over(launch: Path, jobs: Jobs) -> bool:
+    job, report = jobs.get(launch.parent.name), Report.read(launch)
+    return bool(not job or job.ending or job.stuck or (report and report.status is not None))
+
+
+def given_up(launch: Path, jobs: Jobs) -> tuple[Ending, str]:
+    """Sees to it that no late job begins a launch that left no result, and gives the cause."""
+    claim(launch)
+    return _why_lost(launch, jobs.get(launch.parent.name))
+
+
+def _why_lost(launch: Path, job: Job | None) -> tuple[Ending, str]:
     """For a launch whose rocket died, or whose allocation ended before it did."""
     folder, report = launch.parent, Report.read(launch)
     if (refusal := folder / REFUSAL_FILE).exists():

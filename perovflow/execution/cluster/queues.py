@@ -1,4 +1,10 @@
-"""Talks to Slurm and PBS. FireWorks' adapters hide their messages and cannot list jobs by name."""
+"""Talks to Slurm and PBS.
+
+qtoolkit's and FireWorks' readers of their answers leave out why a job waits, where it was
+submitted from and which cluster has it, and all three are needed here.
+
+A job's id is the scheduler's, followed by `;NAME` if the job is on another cluster or PBS server.
+"""
 
 import getpass
 import os
@@ -22,7 +28,7 @@ PASSING = re.compile(
 )
 # Slurm's reasons for a pending job that will never start.
 NEVER = re.compile(
-    r"PartitionTimeLimit|PartitionConfig|BadConstraints|Invalid(Account|QOS)|"
+    r"PartitionTimeLimit|PartitionConfig|BadConstraints|InvalidQOS|"
     r"launch.failed.requeued.held|JobHoldMaxRequeue|(QOS|Assoc)Max\w*Per(Job|Node)|QOSMin|"
     r"DependencyNever"
 )
@@ -30,6 +36,14 @@ NEVER = re.compile(
 SBATCH_VARIABLES = {"time": "timelimit", "mem": "mem_per_node"}
 # Of a job's own SLURM_ variables, those that say how to reach Slurm.
 SLURM_ACCESS = ("SLURM_CONF", "SLURM_CLUSTERS", "SLURM_JWT")
+# Likewise of PBS_ variables.
+PBS_ACCESS = ("PBS_CONF", "PBS_DEFAULT", "PBS_SERVER", "PBS_EXEC", "PBS_HOME")
+# On many servers `qstat -f` shows a job's variables to every user.
+SECRET = re.compile("PASSW|SECRET|TOKEN|API_?KEY", re.I)
+JUST_ENDED = re.compile("Unknown Job Id|Job has finished")
+IDS_AT_ONCE = 500
+# Marks in squeue's answer that no name or folder is likely to have, as it may a bar or a line end.
+NEXT_JOB, NEXT_FIELD = "<job>", "<field>"
 SLURM_ENDINGS: dict[str, Ending] = {
     "TIMEOUT": "out_of_time",
     "DEADLINE": "out_of_time",
@@ -65,7 +79,10 @@ class Job:
 
 
 def _call(
-    command: list[str], folder: Path | None = None, environment: Mapping[str, str] | None = None
+    command: list[str],
+    folder: Path | None = None,
+    environment: Mapping[str, str] | None = None,
+    harmless: re.Pattern[str] | None = None,
 ) -> str:
     try:
         done = subprocess.run(
@@ -80,7 +97,8 @@ def _call(
         )
     except subprocess.TimeoutExpired:
         raise QueueError(f"{command[0]} timed out") from None
-    if done.returncode:
+    complaints = done.stderr.strip().splitlines() or [""]
+    if done.returncode and not (harmless and all(map(harmless.search, complaints))):
         raise QueueError(" ".join((done.stderr or done.stdout).split()) or f"{command[0]} failed")
     return done.stdout
 
@@ -88,9 +106,9 @@ def _call(
 class Queue(Protocol):
     def submit(self, script: Path, environment: Mapping[str, str]) -> str: ...
 
-    def test(self, script: Path) -> None: ...
+    def test(self, script: Path, environment: Mapping[str, str]) -> None: ...
 
-    def jobs(self) -> list[Job]:
+    def jobs(self, cluster: str = "") -> list[Job]:
         """The user's jobs, with the ended ones that the scheduler still knows."""
 
     def cancel(self, ids: list[str]) -> None: ...
@@ -103,80 +121,121 @@ def _unfiltered(command: list[str]) -> str:
     return _call(command, environment=kept)
 
 
+def _on(cluster: str, number: str) -> str:
+    return f"{number};{cluster}" if cluster else number
+
+
+def _outside_job(
+    environment: Mapping[str, str], own: tuple[str, ...], access: tuple[str, ...]
+) -> dict[str, str]:
+    """For a driver that is a job itself, whose memory and CPU binding VASP would take over."""
+    return {
+        name: value
+        for name, value in environment.items()
+        if not name.startswith(own) or name.startswith(access)
+    }
+
+
+def _file_pattern(path: Path) -> str:
+    """Slurm reads `%j` and its like even in the folder's part of a path, unless the path has a
+    backslash. Then it reads none, but takes every other backslash away."""
+    text = str(path)
+    return text.replace("\\", "\\\\") if "\\" in text else text.replace("%", "%%")
+
+
 def _sbatch(option: str, script: Path, environment: Mapping[str, str]) -> str:
     # SBATCH_TIMELIMIT and its like would override the script.
-    directives = re.findall(r"^#SBATCH --([\w-]+)", script.read_text(encoding="utf-8"), re.M)
+    directives = re.findall(r"^#SBATCH\s+--([\w-]+)", script.read_text(encoding="utf-8"), re.M)
     dropped = {
         f"SBATCH_{SBATCH_VARIABLES.get(name, name).upper().replace('-', '_')}"
         for name in [*directives, "time", "wait"]
     }
     if "SLURM_JOB_ID" in environment:
-        # The driver is a job itself, whose memory and CPU binding VASP's srun would take over.
-        own = (name for name in environment if name.startswith(("SLURM_", "SRUN_")))
-        dropped |= {name for name in own if not name.startswith(SLURM_ACCESS)}
+        environment = _outside_job(environment, ("SLURM_", "SRUN_"), SLURM_ACCESS)
     kept = {name: value for name, value in environment.items() if name not in dropped}
+    stem = _file_pattern(script.with_name(script.parent.name))
     # A requeued job would wait for its turn only to find its launches claimed.
-    return _call(["sbatch", option, "--no-requeue", script.name], script.parent, kept)
+    options = [option, "--no-requeue", f"--output={stem}.out", f"--error={stem}.error"]
+    return _call(["sbatch", *options, script.name], script.parent, kept)
+
+
+def _never_starts(reason: str, partitions: str, account: str, qos: str) -> bool:
+    if reason == "InvalidAccount":
+        # Without accounting, Slurm 23.11 and 24.05 say so of jobs that they go on to start.
+        return "(null)" not in (account, qos)
+    # Of several partitions, the reason is that of whichever was tried last.
+    return bool(NEVER.search(reason)) and not ("," in partitions and reason.startswith("Partition"))
 
 
 class Slurm:
     def submit(self, script: Path, environment: Mapping[str, str]) -> str:
-        said = _sbatch("--parsable", script, environment)
-        return said.strip().rpartition("\n")[2].partition(";")[0]
+        return _sbatch("--parsable", script, environment).strip().rpartition("\n")[2]
 
-    def test(self, script: Path) -> None:
-        _sbatch("--test-only", script, os.environ)
+    def test(self, script: Path, environment: Mapping[str, str]) -> None:
+        _sbatch("--test-only", script, environment)
 
-    def jobs(self) -> list[Job]:
-        command = [
-            "squeue",
-            "--all",
-            "--noheader",
-            "--states=all",
-            f"--user={getpass.getuser()}",
-            "--format=%i|%T|%r|%P|%Z|%j",
-        ]
+    def jobs(self, cluster: str = "") -> list[Job]:
+        fields = "".join(f"%{letter}{NEXT_FIELD}" for letter in "iTrPaqZj")
+        command = ["squeue", "--all", "--noheader", "--states=all", f"--user={getpass.getuser()}"]
+        command += [f"--format={NEXT_JOB}{fields}", *[f"--clusters={cluster}"] * bool(cluster)]
         found = []
-        for line in _unfiltered(command).splitlines():
-            if line.count("|") >= 5:
-                number, state, reason, partitions, rest = line.split("|", 4)
-                folder, _, name = rest.rpartition("|")
-                ending = SLURM_ENDINGS.get(state, "crashed") if state in SLURM_ENDED else None
-                said = f"Slurm job {number}: {state}" + f" ({reason})" * (reason != "None")
-                # Of several partitions, the reason is that of whichever was tried last.
-                elsewhere = "," in partitions and reason.startswith("Partition")
-                stuck = state == "PENDING" and bool(NEVER.search(reason)) and not elsewhere
-                found.append(Job(number, name, folder, ending, said, stuck))
+        for entry in _unfiltered(command).split(NEXT_JOB)[1:]:
+            number, state, reason, *where, folder, name, _ = entry.split(NEXT_FIELD)
+            ending = SLURM_ENDINGS.get(state, "crashed") if state in SLURM_ENDED else None
+            said = f"Slurm job {number}: {state}" + f" ({reason})" * (reason != "None")
+            stuck = state == "PENDING" and _never_starts(reason, *where)
+            found.append(Job(_on(cluster, number), name, folder, ending, said, stuck))
         return found
 
     def cancel(self, ids: list[str]) -> None:
-        _unfiltered(["scancel", *ids])
+        places = [each.partition(";")[::2] for each in ids]
+        for cluster in {cluster for _, cluster in places}:
+            numbers = [number for number, where in places if where == cluster]
+            _unfiltered(["scancel", *[f"--clusters={cluster}"] * bool(cluster), *numbers])
+
+
+def _pbs_job(block: str, server: str) -> Job:
+    unwrapped = block.replace("\n\t", "")
+    number, fields = block.split()[0], dict(re.findall(r"^ +(\S+) = (.*)$", unwrapped, re.M))
+    state, comment = fields.get("job_state", ""), fields.get("comment", "")
+    return Job(
+        _on(server, number),
+        name=fields.get("Job_Name", ""),
+        folder=os.path.dirname(fields.get("Error_Path", "").partition(":")[2]),
+        ending="crashed" if state in ("C", "F") else None,
+        said=f"PBS job {number}: state {state} {comment}".strip(),
+        stuck=state in ("Q", "H")
+        and bool(re.search("can never run|too many failed", comment, re.I)),
+    )
 
 
 class Pbs:
     """PBS Professional, OpenPBS and Torque."""
 
     def submit(self, script: Path, environment: Mapping[str, str]) -> str:
-        return _call(["qsub", script.name], script.parent, environment).strip().rpartition("\n")[2]
+        if "PBS_JOBID" in environment:
+            environment = _outside_job(environment, ("PBS_", "NCPUS", "TMPDIR"), PBS_ACCESS)
+        kept = {name: value for name, value in environment.items() if not SECRET.search(name)}
+        number = _call(["qsub", script.name], script.parent, kept).strip().rpartition("\n")[2]
+        server = re.search(r"^#PBS\s+-q\s*\S*@(\S+)", script.read_text(encoding="utf-8"), re.M)
+        return _on(server[1] if server else "", number)
 
-    def test(self, script: Path) -> None:
+    def test(self, script: Path, environment: Mapping[str, str]) -> None:
         """PBS has no trial submission."""
 
-    def jobs(self) -> list[Job]:
-        found = []
-        for block in re.split(r"^Job Id: *", _call(["qstat", "-f"]), flags=re.M)[1:]:
-            number, fields = block.split()[0], dict(re.findall(r"^ +(\S+) = (.*)$", block, re.M))
-            state, comment = fields.get("job_state", ""), fields.get("comment", "")
-            said = f"PBS job {number}: state {state} {comment}".strip()
-            stuck = state in ("Q", "H") and bool(
-                re.search("can never run|too many failed", comment, re.I)
-            )
-            ending: Ending | None = "crashed" if state in ("C", "F") else None
-            found.append(Job(number, fields.get("Job_Name", ""), "", ending, said, stuck))
+    def jobs(self, cluster: str = "") -> list[Job]:
+        """By their ids, since `qstat -f` gives every user's jobs, and with `-u` only a table."""
+        command = ["qselect", "-u", getpass.getuser(), *["-q", f"@{cluster}"] * bool(cluster)]
+        numbers = [each.partition("@")[0] for each in _call(command).split()]
+        ids, found = [_on(cluster, number).replace(";", "@") for number in numbers], list[Job]()
+        for first in range(0, len(ids), IDS_AT_ONCE):
+            said = _call(["qstat", "-f", *ids[first : first + IDS_AT_ONCE]], harmless=JUST_ENDED)
+            found += [_pbs_job(b, cluster) for b in re.split("^Job Id: *", said, flags=re.M)[1:]]
         return found
 
     def cancel(self, ids: list[str]) -> None:
-        _call(["qdel", *ids])
+        if ids:
+            _call(["qdel", *(each.replace(";", "@") for each in ids)], harmless=JUST_ENDED)
 
 
 QUEUES: dict[str, Queue] = {"slurm": Slurm(), "pbs": Pbs()}

@@ -1,23 +1,28 @@
 """How a campaign uses a queue."""
 
 import re
+from abc import abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib.util import find_spec
+from pathlib import Path
 from shutil import which
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, PlainSerializer, StringConstraints
+from pydantic import BeforeValidator, Field, PlainSerializer, StringConstraints, model_validator
 
+from perovflow.devices import Device
 from perovflow.engines.base import Engine
 from perovflow.errors import InputError
-from perovflow.settings import NamedPath, Settings
+from perovflow.settings import NamedPath, Settings, plain_choice
 from perovflow.stores.database import Database
 
 if TYPE_CHECKING:
     from perovflow.execution.base import Executor
+    from perovflow.execution.cluster.ledger import Ledger
 
 UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
-PROGRAMS = {"slurm": ("sbatch", "squeue", "scancel"), "pbs": ("qsub", "qstat", "qdel")}
+PROGRAMS = {"slurm": ("sbatch", "squeue", "scancel"), "pbs": ("qsub", "qselect", "qstat", "qdel")}
 
 
 def require_fireworks() -> None:
@@ -71,12 +76,21 @@ class Resources(Settings):
         "default 1, and 20 for prerelax.",
     )
     options: Options = Field(
-        {}, description="More of the adapter's keys, or other values for them."
+        {}, description="More of the scheduler's options, or other values for them."
     )
 
     def matches(self, step: str, atoms: int) -> bool:
         named = step in self.step or step.rstrip("2") in self.step
         return atoms >= self.min_atoms and (named if self.step else step != "prerelax")
+
+
+def _without_gpus(options: Mapping[str, str]) -> dict[str, str]:
+    """Slurm's `gres` and PBS's `chunk` are lists, which may hold other things besides."""
+    kept = {key: value for key, value in options.items() if "gpu" not in key.lower()}
+    for key, separator in (("gres", ","), ("chunk", ":")):
+        parts = [part for part in kept.pop(key, "").split(separator) if "gpu" not in part.lower()]
+        kept |= {key: separator.join(parts)} if any(parts) else {}
+    return kept
 
 
 @dataclass(frozen=True)
@@ -89,21 +103,37 @@ class Request:
     pack: int
     parallel: bool  # one calculation uses every core
     options: tuple[tuple[str, str], ...]
+    device: str  # the potential's
+    spares_gpus: bool  # it goes without those that are meant for DFT
+
+    def inherited(self, environment: Mapping[str, str]) -> dict[str, str]:
+        """The variables that its job is submitted with. Some of sbatch's ask for GPUs."""
+        return {
+            name: value
+            for name, value in environment.items()
+            if not (self.spares_gpus and re.match("SBATCH_(GRES|.*GPU)", name))
+        }
+
+    def refusal(self, words: str) -> str:
+        """The scheduler's, with the remedy if it seems to insist on GPUs."""
+        if not (self.spares_gpus and re.search("gpu|gres", words, re.I)):
+            return words
+        return (
+            f"{words}. The potential's jobs ask for no GPU: give them another partition in "
+            "executor.resources, as in {step: prerelax, options: {queue: cpu}}, or set "
+            "executor.device to cuda."
+        )
 
 
-class Cluster(Settings):
-    """FireWorks and a queue. It needs a MongoDB store; the compute nodes need not reach it."""
+class Queued(Settings):
+    """What the executors that use a queue have in common."""
 
-    type: Literal["fireworks"] = "fireworks"
-    queue: Annotated[Literal["slurm", "pbs"], BeforeValidator(lambda name: str(name).lower())] = (
-        Field("slurm", description="slurm or pbs.")
-    )
+    type: str
     options: Options = Field(
         {},
-        description="Keys of FireWorks' queue template: queue (the partition), "
-        "account, qos, mem and so on.",
+        description="The scheduler's options: queue (the partition), account, qos, mem and so on.",
     )
-    template: NamedPath | None = Field(None, description="A queue template of your own.")
+    template: NamedPath | None = Field(None, description="A job script template of your own.")
     pre_rocket: str = Field("", description="Shell lines to run first, such as `module load vasp`.")
     resources: Annotated[
         tuple[Resources, ...], BeforeValidator(lambda r: [r] if isinstance(r, dict) else r)
@@ -116,6 +146,23 @@ class Cluster(Settings):
         4, ge=1, description="Tries of a calculation that the queue lost, ended or refused."
     )
     poll_seconds: float = Field(60, gt=0, description="Between looks at the queue.")
+    device: Device = Field(
+        "auto",
+        description="Where the built-in potential computes in a job: cpu or cuda. With auto, on a "
+        "GPU if its job asks for one. With cuda, pre-relaxations get DFT's GPU options too.",
+    )
+
+    @property
+    @abstractmethod
+    def scheduler(self) -> str:
+        """slurm or pbs."""
+
+    @property
+    def template_file(self) -> Path | None:
+        return self.template
+
+    @abstractmethod
+    def ledger(self, database: Database) -> "Ledger": ...
 
     def request(self, step: str, atoms: int, parallel: bool, time_factor: float = 1) -> Request:
         step = "prerelax" if step == "search" else step
@@ -126,14 +173,20 @@ class Cluster(Settings):
             "walltime": 3600 * (1 if quick else 12),
             "pack": 20 if quick else 1,
         }
-        options = dict(self.options)
+        spare = quick and not self.device.startswith("cuda")
+        options = _without_gpus(self.options) if spare else dict(self.options)
         for entry in (entry for entry in self.resources if entry.matches(step, atoms)):
             chosen |= {name: getattr(entry, name) for name in chosen if getattr(entry, name)}
             options |= entry.options
         walltime = round(chosen["walltime"] * time_factor)
         chosen["walltime"] = min(walltime, self.max_walltime or walltime)
+        gpus = _without_gpus(options) != options
         return Request(
-            **chosen, parallel=parallel and not quick, options=tuple(sorted(options.items()))
+            **chosen,
+            parallel=parallel and not quick,
+            options=tuple(sorted(options.items())),
+            device=self.device if gpus else self.device.replace("auto", "cpu"),
+            spares_gpus=spare and not gpus,
         )
 
     def with_workers(self, count: int) -> dict[str, Any]:
@@ -142,19 +195,70 @@ class Cluster(Settings):
     def open(self, database: Database, engine: Engine) -> "Executor":
         from perovflow.execution.cluster.executor import ClusterExecutor
 
-        return ClusterExecutor(self, database)
+        return ClusterExecutor(self, self.ledger(database), database, engine)
 
     def problems(self, engine: Engine) -> list[str]:
-        require_fireworks()
-        if missing := [program for program in PROGRAMS[self.queue] if not which(program)]:
+        if missing := [program for program in PROGRAMS[self.scheduler] if not which(program)]:
             return [f"The queue's program {missing[0]} is not found on this machine."]
         from perovflow.execution.cluster.scripts import template_problems
 
         return template_problems(self)
 
     def trial(self, engine: Engine, steps: list[str], sizes: tuple[int, ...]) -> list[str]:
-        """What the scheduler, and a shell after `pre_rocket`, would say. Nothing is queued."""
-        from perovflow.execution.cluster.scripts import trial_problems
+        from perovflow.execution.cluster.trial import trial_problems
 
         requests = {self.request(step, atoms, engine.parallel) for step in steps for atoms in sizes}
         return trial_problems(self, requests, engine.programs())
+
+
+class Scheduler(Queued):
+    """Slurm or PBS by itself. It needs no server, and works with any store."""
+
+    type: Literal["slurm", "pbs"] = "slurm"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _no_queue_key(cls, given: Any) -> Any:
+        if isinstance(given, Mapping) and "queue" in map(plain_choice, given):
+            raise InputError(
+                "only the fireworks executor has the key 'queue'. Name a partition or queue as "
+                "in options: {queue: compute}."
+            )
+        return given
+
+    @property
+    def scheduler(self) -> str:
+        return self.type
+
+    def ledger(self, database: Database) -> "Ledger":
+        from perovflow.execution.cluster.folder_ledger import FolderLedger
+
+        return FolderLedger(database)
+
+
+class Cluster(Queued):
+    """FireWorks and a queue. It needs a MongoDB store; the compute nodes need not reach it."""
+
+    type: Literal["fireworks"] = "fireworks"
+    queue: Annotated[Literal["slurm", "pbs"], BeforeValidator(lambda name: str(name).lower())] = (
+        Field("slurm", description="slurm or pbs. The other keys are those of these executors.")
+    )
+
+    @property
+    def scheduler(self) -> str:
+        return self.queue
+
+    @property
+    def template_file(self) -> Path:
+        from fireworks.user_objects.queue_adapters.common_adapter import CommonAdapter
+
+        return self.template or Path(CommonAdapter(self.queue.upper()).template_file)
+
+    def ledger(self, database: Database) -> "Ledger":
+        from perovflow.execution.cluster.fireworks_ledger import FireWorksLedger
+
+        return FireWorksLedger(database)
+
+    def problems(self, engine: Engine) -> list[str]:
+        require_fireworks()
+        return super().problems(engine)
