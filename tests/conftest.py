@@ -5,6 +5,7 @@ from pathlib import Path
 
 os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
+import mock_pbs
 import pytest
 import services
 from helpers import ROOT, offer_toy, until
@@ -66,12 +67,25 @@ def slurm():
 
 
 @pytest.fixture
-def site(mongo_store, slurm):
-    """Two allocations at a time, of five calculations each, in an empty queue."""
+def pbs(tmp_path_factory, monkeypatch):
+    """The mock's folder."""
+    mock_pbs.install(folder := tmp_path_factory.mktemp("pbs"))
+    monkeypatch.setenv("PATH", str(folder), prepend=os.pathsep)
+    yield folder
+    mock_pbs.end_all(folder)
+
+
+@pytest.fixture(params=["slurm", "fireworks"])
+def site(request, slurm):
+    """Two allocations at a time, of five calculations each, in an empty queue of real Slurm.
+
+    Only FireWorks has a mongod. `services.only` keeps a test to one of the two.
+    """
     # A job outlasts its last result by a moment, and so may outlast its test.
     if left := services.slurm_says("squeue", "-h", "-o", "%i"):
         services.slurm_says("scancel", *left)
         until(lambda: not services.slurm_says("squeue", "-h", "-o", "%i"))
     resources = [{"cores": 2, "pack": 5, "walltime": "10 min"}]
-    executor = {"type": "fireworks", "max_queued": 2, "poll_seconds": 0.5, "resources": resources}
-    return {"store": mongo_store, "executor": executor}
+    executor = {"type": request.param, "max_queued": 2, "poll_seconds": 0.5, "resources": resources}
+    store = request.getfixturevalue("mongo_store") if request.param == "fireworks" else "sqlite"
+    return {"store": store, "executor": executor}

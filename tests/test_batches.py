@@ -53,7 +53,7 @@ def test_with_a_gpu_a_campaign_runs_in_batches_and_ends_as_workers_would(tmp_pat
         sizes.append(len(cells))
         return evaluate(network, cells)
 
-    monkeypatch.setattr(local, "has_gpu", lambda: True)
+    monkeypatch.setattr(local, "has_gpu", lambda setting: True)
     monkeypatch.setattr(batching, "evaluate", counted)
     table = perovflow.run(toy_campaign(engine="potential", budget=5), tmp_path)
     assert max(sizes) == 4 and len(finished_steps(tmp_path)) == 5

@@ -1,4 +1,4 @@
-"""Campaigns through real MongoDB, with authentication on, FireWorks and real Slurm."""
+"""Campaigns on real Slurm: by itself, and through FireWorks and real MongoDB with a password."""
 
 import gzip
 import re
@@ -6,16 +6,17 @@ import re
 import bson
 import pytest
 from helpers import command, finished_steps, toy_campaign, until, write_yaml
-from services import PASSWORD, slurm_says
+from services import PASSWORD, job_folders, only, queued, replace_programs, slurm_says
 
 import perovflow
 from perovflow import InputError, PerovflowError
 
 
 def scripts(folder):
-    return [file.read_text() for file in folder.glob("fireworks/*/*/FW_submit.script")]
+    return [(job / "FW_submit.script").read_text() for job in job_folders(folder)]
 
 
+@only("fireworks")
 def test_a_campaign_with_the_potential_leaves_no_password_anywhere(tmp_path, site, mongo, slurm):
     file = write_yaml(tmp_path / "campaign.yaml", toy_campaign(engine="potential", budget=20))
     site["executor"]["pre_rocket"] = "env > environment.txt"
@@ -52,6 +53,7 @@ def test_a_campaign_with_the_potential_leaves_no_password_anywhere(tmp_path, sit
     )
 
 
+@only("fireworks")
 def test_a_campaign_with_the_vasp_stand_in_and_resources_by_step_and_size(
     tmp_path, site, vasp, monkeypatch
 ):
@@ -105,9 +107,7 @@ def test_cancel_empties_the_queue_of_this_campaigns_jobs_only(tmp_path, site, mo
     with pytest.raises(InputError, match="jobs in a queue"):
         perovflow.run(toy_campaign(budget=10, store=site["store"]), ours)
     assert perovflow.cancel(ours) == 10
-    assert set(slurm_says("squeue", "-h", "-o", "%j")) == {
-        f.name for f in theirs.glob("fireworks/*/*")
-    }
+    assert set(slurm_says("squeue", "-h", "-o", "%j")) == {f.name for f in job_folders(theirs)}
     assert perovflow.cancel(theirs) == 10 and slurm_says("squeue", "-h") == []
     monkeypatch.delenv("TOY_HANG")
     assert len(perovflow.run(toy_campaign(budget=10), ours, site=site)) == 10
@@ -151,6 +151,7 @@ def test_a_job_that_cannot_run_is_recorded_with_its_cause(
     assert until(lambda: slurm_says("squeue", "-h") == [])
 
 
+@only("slurm")
 def test_check_finds_vasp_as_a_job_would(tmp_path, site, vasp):
     campaign, folder = (
         toy_campaign(engine=vasp | {"command": "vasp_std"}),
@@ -159,9 +160,68 @@ def test_check_finds_vasp_as_a_job_would(tmp_path, site, vasp):
     with pytest.raises(InputError, match="vasp_std is not found"):
         perovflow.check(campaign, site)
     site["executor"]["pre_rocket"] = f"PATH=$PATH:{folder}"
-    assert "fireworks executor, mongodb store" in str(perovflow.check(campaign, site))
+    assert "slurm executor, sqlite store" in str(perovflow.check(campaign, site))
 
 
+@only("fireworks")
+def test_another_executor_does_not_take_over_queued_jobs(tmp_path, site, monkeypatch):
+    monkeypatch.setenv("TOY_HANG", "O")
+    perovflow.run(toy_campaign(budget=1), tmp_path, once=True, site=site)
+    other = site | {"executor": site["executor"] | {"type": "slurm"}}
+    with pytest.raises(InputError, match="jobs in a queue"):
+        perovflow.run(toy_campaign(budget=1), tmp_path, once=True, site=other)
+    assert perovflow.cancel(tmp_path) == 1
+    monkeypatch.delenv("TOY_HANG")
+    assert len(perovflow.run(toy_campaign(budget=1), tmp_path, site=other)) == 1
+
+
+@only("slurm")
+@pytest.mark.parametrize("name", ["50%j and 5%%", 'a\\b %j|"c"\n$d'])
+def test_a_folder_may_have_any_name(tmp_path, site, name, monkeypatch):
+    monkeypatch.setenv("TOY_SECONDS", "0.3")
+    site["executor"]["pre_rocket"] = "echo here >&2"
+    table = perovflow.run(toy_campaign(budget=1), folder := tmp_path / name, site=site)
+    assert len(perovflow.show(folder, table.id[0]).calculation.attempts) == 1
+    (job,) = job_folders(folder)
+    assert "here" in (job / f"{job.name}.error").read_text()
+
+
+@only("slurm")
+@pytest.mark.parametrize(("accounting", "kept"), [("", True), ("; s/(null)/mine/g", False)])
+def test_an_invalid_account_is_believed_only_where_there_are_accounts(
+    tmp_path, site, monkeypatch, accounting, kept
+):
+    site["executor"] |= {"options": {"begin": "now+600", "account": "mine"}, "max_attempts": 1}
+    squeue = f'$real "$@" | sed -E "s/BeginTime|None/InvalidAccount/" | sed "{accounting}"'
+    replace_programs(monkeypatch, tmp_path / "bin", squeue=squeue)
+    for _ in range(2):
+        perovflow.run(toy_campaign(budget=1), tmp_path, once=True, site=site)
+    (row,) = perovflow.export(tmp_path).itertuples()
+    assert (row.state, len(queued())) == (("running", 1) if kept else ("failed", 0))
+    assert kept or "InvalidAccount" in row.cause
+
+
+@only("slurm")
+def test_jobs_on_another_cluster_are_followed_and_cancelled_there(tmp_path, site, monkeypatch):
+    """Real Slurm plays the other cluster, which would take an accounting database to set up."""
+    there = '[[ "$*" = *--clusters=far* ]] || exit 0; '
+    there += 'for a; do [[ $a = --clusters=* ]] || b+=("$a"); done'
+    monkeypatch.setenv("TOY_HANG", "O")
+    with monkeypatch.context() as patch:
+        replace_programs(
+            patch,
+            tmp_path / "bin",
+            sbatch='echo Welcome; echo "$($real "$@");far"',
+            squeue=f'{there}; echo "CLUSTER: far"; $real "${{b[@]}}"',
+            scancel=f'{there}; $real "${{b[@]}}"',
+        )
+        for _ in range(3):
+            perovflow.run(toy_campaign(budget=1), tmp_path, once=True, site=site)
+        assert len(job_folders(tmp_path)) == 1 and perovflow.cancel(tmp_path) == 1
+    assert queued() == []
+
+
+@only("slurm")
 def test_cron_steps_reach_a_verdict_by_another_engine(tmp_path, site, vasp):
     """The phases, the search and the DFT all go through the queue, each with its own resources."""
     campaign = toy_campaign(

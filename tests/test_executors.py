@@ -1,8 +1,7 @@
 """What every executor must do."""
 
-import os
+from contextlib import ExitStack
 
-import mock_pbs
 import pytest
 from helpers import finished_steps, toy_campaign, until
 
@@ -17,39 +16,36 @@ from perovflow.structures.cell import Cell
 from perovflow.workflows.outcomes import job_uuid
 
 
-@pytest.fixture(params=["local", "slurm", "pbs"])
-def dispatcher(request, tmp_path, monkeypatch):
+@pytest.fixture(params=["local", "slurm", "pbs", "fireworks slurm", "fireworks pbs"])
+def opened(request, tmp_path, monkeypatch):
+    """Opens a dispatcher for a campaign with these changes."""
     monkeypatch.setenv("TOY_RAISE", "Co")
     monkeypatch.setenv("TOY_CRASH", "Mn")
     monkeypatch.setenv("TOY_HANG", "Ni")
-    settings = {"executor": {"workers": 3, "max_attempts": 1}}
-    if request.param != "local":
-        executor = {
-            "type": "fireworks",
-            "queue": request.param,
-            "max_attempts": 1,
-            "poll_seconds": 0.3,
-        }
-        settings = {
-            "store": request.getfixturevalue("mongo_store"),
-            "executor": executor | {"resources": {"pack": 3}},
-        }
-    if request.param == "slurm":
-        request.getfixturevalue("slurm")
-    if request.param == "pbs":
-        mock_pbs.install(tmp_path)
-        monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
-    campaign = load_campaign(toy_campaign(**settings))
-    with (
-        Database.create(tmp_path / "it's a $$ folder; true", campaign.store) as database,
-        Dispatcher(
-            database,
-            campaign.engine,
-            campaign.executor.open(database, campaign.engine),
-            campaign.setup,
-        ) as made,
-    ):
-        yield made
+    kind, *queue = request.param.split()
+    executor, store = {"type": kind, "max_attempts": 1}, "sqlite"
+    if kind == "local":
+        executor |= {"workers": 3}
+    else:
+        request.getfixturevalue(request.param.split()[-1])
+        executor |= {"poll_seconds": 0.3, "resources": {"pack": 3}}
+    if queue:
+        executor["queue"], store = queue[0], request.getfixturevalue("mongo_store")
+
+    def open_dispatcher(**changes):
+        campaign = load_campaign(toy_campaign(executor=executor, store=store, **changes))
+        folder = tmp_path / 'it\'s 5%j of a $$ "folder"; true'
+        database = stack.enter_context(Database.create(folder, campaign.store))
+        runner = campaign.executor.open(database, campaign.engine)
+        return stack.enter_context(Dispatcher(database, campaign.engine, runner, campaign.setup))
+
+    with ExitStack() as stack:
+        yield open_dispatcher
+
+
+@pytest.fixture
+def dispatcher(opened):
+    return opened()
 
 
 def hand_over(dispatcher, *formulas):
@@ -90,6 +86,23 @@ def test_cancel_ends_a_running_task_at_no_cost_in_attempts(dispatcher):
     dispatcher.executor.cancel([task])
     assert dispatcher.collect() == [] and dispatcher.database.count(state="waiting") == 1
     assert finished_steps(task.directory) == []
+
+
+def test_the_potential_has_room_while_dft_fills_its_own(opened, vasp):
+    dispatcher = opened(engine=vasp)
+    executor, database = dispatcher.executor, dispatcher.database
+    # These hang in their pre-relaxations.
+    dft = hand_over(dispatcher, "LaNiO3", "PrNiO3", "NdNiO3")
+    new = Calculations(database.key, dispatcher.engine.prerelax)
+    shortlisted = new.of_formula("shortlist", parse_formula("LaFeO3"), Cell())
+    attempts = [Attempt(submitted="", executor=executor.name)]
+    tasks = [*dft, task := task_of(shortlisted.updated(attempts=attempts), database.directory)]
+    assert executor.potential_slots > 0
+    executor.submit([task])
+    executor.advance(tasks)
+    ended = until(lambda: executor.wait() or executor.poll(tasks))
+    executor.cancel(dft)
+    assert {ticket: end.ending for ticket, end in ended.items()} == {task.ticket: "finished"}
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ import pytest
 from helpers import ROOT, command, toy_campaign, write_yaml
 from mock_materials_project import materials_project
 from ruamel.yaml import YAML
+from services import only
 
 import perovflow
 from perovflow.campaign.plan import load_any_campaign
@@ -76,6 +77,7 @@ def test_commands(page, tmp_path, data, monkeypatch):
         run_page(page, tmp_path, data)
 
 
+@only("slurm")
 def test_the_way_to_the_first_job(tmp_path, data, site, vasp):
     own = {name: vasp[name] for name in ("command", "potcar_dir", "prerelax")}
     write_yaml(tmp_path / "site.yaml", site | {"vasp": own})
@@ -95,9 +97,11 @@ def test_programs(page, tmp_path, monkeypatch, capsys):
 
 @pages(lambda page: blocks(page, "yaml") and page.stem != "clusters")
 def test_campaign_files(page):
-    (site,) = map(YAML(typ="safe").load, blocks(ROOT / "docs" / "clusters.md", "yaml"))
+    sites = [*map(YAML(typ="safe").load, blocks(ROOT / "docs" / "clusters.md", "yaml"))]
     for text in blocks(page, "yaml"):
-        assert load_any_campaign(YAML(typ="safe").load(text), site).executor.type == "fireworks"
+        campaigns = [load_any_campaign(YAML(typ="safe").load(text), site) for site in sites]
+        assert (campaigns[0].executor.type, campaigns[0].store.type) == ("slurm", "sqlite")
+        assert (campaigns[-1].executor.type, campaigns[-1].store.type) == ("fireworks", "mongodb")
 
 
 def test_the_page_of_keys_is_that_of_the_schema():

@@ -2,12 +2,14 @@
 
 import getpass
 import os
+import shutil
 import socket
 import subprocess
 import tempfile
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import pytest
 from helpers import until
 from pymongo import MongoClient
 from pymongo.errors import PyMongoError
@@ -15,6 +17,11 @@ from pymongo.errors import PyMongoError
 PASSWORD = "s3cret-Pa55:w/rd@7"
 MONGO_PROGRAMS = ("mongod",)
 SLURM_PROGRAMS = ("mungekey", "munged", "slurmctld", "slurmd", "sbatch")
+
+
+def only(executor):
+    """Marks a test that the `site` fixture is to run with one executor, and not with each."""
+    return pytest.mark.parametrize("site", [executor], indirect=True)
 
 
 def free_port():
@@ -89,6 +96,23 @@ def mongodb():
 
 def slurm_says(*command):
     return subprocess.run(command, capture_output=True, text=True, check=False).stdout.split()
+
+
+def queued(state="PD,R,CG"):
+    return slurm_says("squeue", "-h", "-t", state, "-o", "%i")
+
+
+def job_folders(campaign):
+    return [script.parent for script in campaign.glob("*/*/*/FW_submit.script")]
+
+
+def replace_programs(monkeypatch, folder, **bodies):
+    """Puts shell scripts before these programs on the PATH. In each, $real is the program."""
+    folder.mkdir(exist_ok=True)
+    for name, body in bodies.items():
+        (folder / name).write_text(f"#!/bin/bash\nreal={shutil.which(name)}\n{body}\n")
+        (folder / name).chmod(0o755)
+    monkeypatch.setenv("PATH", str(folder), prepend=os.pathsep)
 
 
 @contextmanager
