@@ -161,6 +161,8 @@ def test_check_finds_vasp_as_a_job_would(tmp_path, site, vasp):
         perovflow.check(campaign, site)
     site["executor"]["pre_rocket"] = f"PATH=$PATH:{folder}"
     assert "slurm executor, sqlite store" in str(perovflow.check(campaign, site))
+    site["executor"]["pre_rocket"] = f"export VASP_HOME={folder}"
+    perovflow.check(toy_campaign(engine=vasp | {"command": "env $VASP_HOME/vasp_std"}), site)
 
 
 @only("fireworks")
