@@ -10,11 +10,11 @@ import pandas as pd
 from baselines import forest, plain_features
 from common import DATA
 
-from perovflow.chemistry.families import A_ELEMENTS, B_ELEMENTS, FAMILIES
+from perovflow.chemistry.stoichiometries import A_ELEMENTS, B_ELEMENTS, FAMILIES
 from perovflow.learning.dataset import dataset, source_dataset
-from perovflow.learning.network import PaperNetwork
 from perovflow.learning.surrogate import Describer, Surrogate
 from perovflow.learning.validation import errors, random_folds
+from perovflow.papers.formation_network import PaperNetwork
 from perovflow.tables.reading import read_table
 
 

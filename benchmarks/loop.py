@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 
 import perovflow
-from perovflow.campaign.picker import Picker
-from perovflow.campaign.picks import Picks
+from perovflow.campaign.file.picks import Picks
+from perovflow.campaign.selection.picker import Picker
 
 SEEDS = 20
 SPACES = {

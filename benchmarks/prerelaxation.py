@@ -10,12 +10,12 @@ os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 from pathlib import Path
 
-from perovflow.campaign.calculations import formula_start
 from perovflow.chemistry.formulas import parse_formula
 from perovflow.engines.base import Step
 from perovflow.engines.choice import load_engine
 from perovflow.records import Outcome
 from perovflow.structures.cell import Cell
+from perovflow.workflows.study import formula_start
 
 # Each in the smallest cell that holds its tilts, in formula units.
 CELLS = {"LaAlO3": 2, "La2AlGaO6": 2, "Sr2AlNbO6": 2, "YAlO3": 4}

@@ -13,11 +13,11 @@ from baselines import botorch_model, forest, plain_features, unit_cube
 from common import DATA, WORK
 
 import perovflow
-from perovflow.campaign.picks import Picks
+from perovflow.campaign.file.picks import Picks
+from perovflow.commands.replaying import batches
 from perovflow.learning.dataset import dataset, source_dataset
-from perovflow.learning.network import PaperNetwork, paper_features
 from perovflow.learning.surrogate import Describer
-from perovflow.studies.replaying import batches
+from perovflow.papers.formation_network import PaperNetwork, paper_features
 from perovflow.tables.columns import quantity
 from perovflow.tables.reading import read_table
 

@@ -12,7 +12,7 @@ from sklearn.model_selection import train_test_split
 from small_data_tables import compound_model
 
 import perovflow
-from perovflow.learning.small.splits import random_splits
+from perovflow.papers.splits import random_splits
 
 TARGET, REPEATS = "E_formation", 20
 FOUR = ["CN_4Å_mean", "q_Ti_min", "E_vacuum_dopant_face", "Ti_dopant_Ti_angle_std"]

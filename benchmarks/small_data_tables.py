@@ -11,10 +11,10 @@ from sklearn.ensemble import ExtraTreesRegressor
 from statsmodels.datasets import grunfeld, statecrime
 
 from perovflow.learning.dataset import dataset
-from perovflow.learning.small.classical import CLASSICAL
 from perovflow.learning.small.model import SmallModel
 from perovflow.learning.surrogate import Describer, Surrogate
 from perovflow.learning.validation import errors
+from perovflow.papers.classical import CLASSICAL
 from perovflow.tables.reading import read_table
 
 ABO3 = ["r_A", "r_B", "magmom", "volume_per_atom", "band_gap", "stability"]

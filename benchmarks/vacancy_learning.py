@@ -14,8 +14,8 @@ import perovflow
 from perovflow.chemistry.composition import Perovskite
 from perovflow.learning.dataset import dataset
 from perovflow.learning.surrogate import Describer, Surrogate
-from perovflow.learning.vacancy_network import VacancyNetwork
 from perovflow.learning.validation import errors, random_folds
+from perovflow.papers.vacancy_network import VacancyNetwork
 from perovflow.tables.reading import read_table
 
 SEEDS = 20

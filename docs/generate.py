@@ -5,9 +5,9 @@ from pathlib import Path
 from pydantic import BaseModel
 from pydantic_core import PydanticUndefined, to_jsonable_python
 
-from perovflow.campaign.dopants.schema import DopantCampaign
-from perovflow.campaign.schema import Campaign, Common
-from perovflow.campaign.template import fields, inline
+from perovflow.campaign.file.dopant_sites import DopantCampaign
+from perovflow.campaign.file.schema import Campaign, Common
+from perovflow.commands.init import fields, inline
 from perovflow.engines.gpaw import Gpaw
 from perovflow.engines.potential import Potential
 from perovflow.engines.vasp.engine import Vasp

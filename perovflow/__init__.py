@@ -7,84 +7,98 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from perovflow.campaign.entries import entries as entries
-    from perovflow.campaign.importing import import_runs as import_runs
-    from perovflow.campaign.inputs import inputs as inputs
-    from perovflow.campaign.lpad import lpad as lpad
-    from perovflow.campaign.moving import copy as copy
-    from perovflow.campaign.plan import check as check
-    from perovflow.campaign.provenance import show as show
-    from perovflow.campaign.relax import relax as relax
-    from perovflow.campaign.repair import cancel as cancel
-    from perovflow.campaign.repair import retry as retry
-    from perovflow.campaign.results import export as export
-    from perovflow.campaign.results import status as status
-    from perovflow.campaign.running import run as run
-    from perovflow.campaign.suggest import suggest as suggest
-    from perovflow.campaign.template import init as init
-    from perovflow.campaign.verify import verify as verify
+    from perovflow.commands.compute import compute as compute
+    from perovflow.commands.copy import copy as copy
+    from perovflow.commands.descriptors import descriptors as descriptors
+    from perovflow.commands.entries import entries as entries
+    from perovflow.commands.export import export as export
+    from perovflow.commands.ground_state import ground_state as ground_state
+    from perovflow.commands.hull import hull as hull
+    from perovflow.commands.importing import import_runs as import_runs
+    from perovflow.commands.init import init as init
+    from perovflow.commands.inputs import inputs as inputs
+    from perovflow.commands.lpad import lpad as lpad
+    from perovflow.commands.relax import relax as relax
+    from perovflow.commands.repair import cancel as cancel
+    from perovflow.commands.repair import retry as retry
+    from perovflow.commands.replaying import replay as replay
+    from perovflow.commands.report import report as report
+    from perovflow.commands.running import check as check
+    from perovflow.commands.running import run as run
+    from perovflow.commands.running import verify as verify
+    from perovflow.commands.screening import screen as screen
+    from perovflow.commands.show import show as show
+    from perovflow.commands.status import status as status
+    from perovflow.commands.suggest import suggest as suggest
+    from perovflow.commands.training import predict as predict
+    from perovflow.commands.training import train as train
+    from perovflow.commands.vacancy import vacancy as vacancy
     from perovflow.engines.calculators import CalculatorSource as CalculatorSource
     from perovflow.engines.calculators import register_calculator as register_calculator
     from perovflow.errors import InputError as InputError
     from perovflow.errors import PerovflowError as PerovflowError
+    from perovflow.learning.registered import register_surrogate as register_surrogate
     from perovflow.makers import GroundStateMaker as GroundStateMaker
+    from perovflow.makers import PropertyMaker as PropertyMaker
     from perovflow.makers import RelaxMaker as RelaxMaker
     from perovflow.makers import VacancyMaker as VacancyMaker
-    from perovflow.reporting.page import report as report
-    from perovflow.studies.ablation import ablation as ablation
-    from perovflow.studies.comparison import compare as compare
-    from perovflow.studies.descriptors import descriptors as descriptors
-    from perovflow.studies.diagnosis import diagnose as diagnose
-    from perovflow.studies.families import families as families
-    from perovflow.studies.ground_state import ground_state as ground_state
-    from perovflow.studies.hull import hull as hull
+    from perovflow.makers import VerificationMaker as VerificationMaker
+    from perovflow.papers.ablation import ablation as ablation
+    from perovflow.papers.comparison import compare as compare
+    from perovflow.papers.diagnosis import diagnose as diagnose
+    from perovflow.papers.families import families as families
+    from perovflow.papers.scans import scan as scan
+    from perovflow.properties.base import Property as Property
+    from perovflow.properties.registry import register_property as register_property
     from perovflow.studies.orderings import orderings as orderings
-    from perovflow.studies.replaying import replay as replay
-    from perovflow.studies.scans import scan as scan
-    from perovflow.studies.screening import screen as screen
-    from perovflow.studies.training import predict as predict
-    from perovflow.studies.training import train as train
-    from perovflow.studies.vacancy import vacancy as vacancy
+    from perovflow.workflows.recipes import NoResult as NoResult
 
 _HOMES = {
     "CalculatorSource": "engines.calculators",
     "GroundStateMaker": "makers",
     "InputError": "errors",
+    "NoResult": "workflows.recipes",
     "PerovflowError": "errors",
+    "Property": "properties.base",
+    "PropertyMaker": "makers",
     "RelaxMaker": "makers",
     "VacancyMaker": "makers",
-    "ablation": "studies.ablation",
-    "cancel": "campaign.repair",
-    "check": "campaign.plan",
-    "compare": "studies.comparison",
-    "copy": "campaign.moving",
-    "descriptors": "studies.descriptors",
-    "diagnose": "studies.diagnosis",
-    "entries": "campaign.entries",
-    "export": "campaign.results",
-    "families": "studies.families",
-    "ground_state": "studies.ground_state",
-    "hull": "studies.hull",
-    "import_runs": "campaign.importing",
-    "init": "campaign.template",
-    "inputs": "campaign.inputs",
-    "lpad": "campaign.lpad",
+    "VerificationMaker": "makers",
+    "ablation": "papers.ablation",
+    "cancel": "commands.repair",
+    "check": "commands.running",
+    "compare": "papers.comparison",
+    "compute": "commands.compute",
+    "copy": "commands.copy",
+    "descriptors": "commands.descriptors",
+    "diagnose": "papers.diagnosis",
+    "entries": "commands.entries",
+    "export": "commands.export",
+    "families": "papers.families",
+    "ground_state": "commands.ground_state",
+    "hull": "commands.hull",
+    "import_runs": "commands.importing",
+    "init": "commands.init",
+    "inputs": "commands.inputs",
+    "lpad": "commands.lpad",
     "orderings": "studies.orderings",
-    "predict": "studies.training",
+    "predict": "commands.training",
     "register_calculator": "engines.calculators",
-    "relax": "campaign.relax",
-    "replay": "studies.replaying",
-    "report": "reporting.page",
-    "retry": "campaign.repair",
-    "run": "campaign.running",
-    "scan": "studies.scans",
-    "screen": "studies.screening",
-    "show": "campaign.provenance",
-    "status": "campaign.results",
-    "suggest": "campaign.suggest",
-    "train": "studies.training",
-    "vacancy": "studies.vacancy",
-    "verify": "campaign.verify",
+    "register_property": "properties.registry",
+    "register_surrogate": "learning.registered",
+    "relax": "commands.relax",
+    "replay": "commands.replaying",
+    "report": "commands.report",
+    "retry": "commands.repair",
+    "run": "commands.running",
+    "scan": "papers.scans",
+    "screen": "commands.screening",
+    "show": "commands.show",
+    "status": "commands.status",
+    "suggest": "commands.suggest",
+    "train": "commands.training",
+    "vacancy": "commands.vacancy",
+    "verify": "commands.running",
 }
 
 

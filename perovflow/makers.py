@@ -9,12 +9,11 @@ from jobflow import Flow, Maker, job
 from pydantic import BaseModel, Field
 from pymatgen.core import Structure
 
-from perovflow.campaign.loading import engine_and_cell
+from perovflow.campaign.file.loading import engine_and_cell
 from perovflow.commands.given import as_composition
 from perovflow.commands.relax import first_calculations, result_row
 from perovflow.commands.vacancy import vacancy_rows
 from perovflow.engines.choice import load_engine, potential_of
-from perovflow.errors import InputError
 from perovflow.properties.base import Property
 from perovflow.properties.hull_height import HULL_HEIGHT, competing_phases, with_hull
 from perovflow.properties.registry import of_compounds
@@ -89,7 +88,9 @@ def _structure_output(result: Calculation) -> dict[str, Any]:
     return own | {"structure": structure, "dir_name": result.folder or str(Path.cwd())}
 
 
-def _with_properties(first: Calculation, study: Study, wanted: list[Property]) -> Recipe[Calculation]:
+def _with_properties(
+    first: Calculation, study: Study, wanted: list[Property]
+) -> Recipe[Calculation]:
     (compound,) = yield from finished(first)
     for each in wanted:
         if each.recipe:
@@ -119,7 +120,7 @@ class _RecipeMaker(Maker):
 
     def first(self, structure: Structure | str) -> Calculation:
         cell = {name: getattr(self, name, None) for name in ("atoms", "tilt", "ordering")}
-        return first_calculations([structure], self.engine, **cell)[1][0]
+        return first_calculations([structure], self.engine, "relaxation", **cell)[1][0]
 
     def recipe(self, first: Calculation, study: Study) -> Recipe[Any]:
         return _with_properties(first, study, [])

@@ -1,4 +1,4 @@
-"""Things that a file can name: built in, registered by a script, or offered by an installed package.
+"""What a file can name: built in, registered by a script, or offered by an installed package.
 
 A file names an entry and never a class, so reading one cannot run code that nobody installed.
 """

@@ -251,7 +251,9 @@ class Calculation(Record):
         "", description="Which structure of its formula this is, if one of several."
     )
     start: Start | None = None
-    parent: str = Field("", description="Of a defect or other follow-up: the id of the compound that it belongs to.")
+    parent: str = Field(
+        "", description="Of a defect or other follow-up: the id of the compound that it belongs to."
+    )
     configuration: Configuration | None = None
     prediction: Prediction | None = Field(None, description="Of e_form.")
     predictions: dict[str, Prediction] = Field({}, description="Of the goal's other quantities.")

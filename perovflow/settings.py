@@ -1,16 +1,13 @@
 """The base of everything a user configures: frozen, forgiving of spelling, strict on meaning."""
 
-from collections.abc import Sequence
 import json
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
 from importlib.resources import files
-from typing import ClassVar
-from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar, get_args, overload
+from typing import Annotated, Any, ClassVar, Literal, TypeVar, get_args, overload
 
 from pydantic import (
     AfterValidator,
@@ -103,7 +100,7 @@ def first_defaults() -> Defaults:
 
 def present_defaults(kind: type[Settings] = Settings) -> Defaults:
     """Of every section whose settings have been imported."""
-    found = {}
+    found: Defaults = {}
     for each in kind.__subclasses__():
         found |= present_defaults(each)
         if vars(each).get("section"):

@@ -242,10 +242,10 @@ def test_text_stays_text_in_a_spreadsheet(tmp_path):
 
 def test_default_calculations_keep_their_names():
     """A new name would make every stored campaign compute its results again."""
-    from perovflow.campaign.calculations import Calculations
     from perovflow.chemistry.formulas import parse_formula
     from perovflow.engines.choice import load_engine
     from perovflow.structures.cell import Cell
+    from perovflow.workflows.study import Calculations
 
     made = (Calculations("", load_engine(name)) for name in ("potential", "vasp", "gpaw"))
     ids = [new.of_formula("candidate", parse_formula("Sr2FeMoO6"), Cell()).id for new in made]

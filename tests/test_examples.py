@@ -6,10 +6,10 @@ import sys
 
 import pytest
 from helpers import ROOT, toy_campaign
+from perovflow.campaign.dopants.plan import DopantPlan
 
 from perovflow import InputError
-from perovflow.campaign.dopants.plan import DopantPlan
-from perovflow.campaign.dopants.schema import DopantCampaign
+from perovflow.campaign.file.dopant_sites import DopantCampaign
 from perovflow.campaign.plan import CompositionPlan, load_any_campaign, load_campaign
 
 
@@ -41,9 +41,10 @@ def test_sites(file, tmp_path):
     campaign = load_campaign(ROOT / "workflows" / "vasp_ferrites.yaml", site=file)
     assert campaign.engine.incar["MAGMOM"] == {"Co": 2} and campaign.engine.magnetic_order == "G"
     assert load_campaign(campaign.model_dump(mode="json")) == campaign
-    if (executor := campaign.executor).type == "fireworks":
+    if (executor := campaign.executor).type != "local":
         script = job_script(executor, executor.request("relax2", 80, parallel=True), 1, tmp_path)
-        wanted = {"slurm": "--ntasks=128", "pbs": "nodes=2:ppn=32", "slurm_potential": "00:30:00"}
+        wanted = {"slurm": "--ntasks=128", "pbs": "2:ncpus=32", "slurm_potential": "00:30:00"}
+        wanted |= {"fireworks": wanted["slurm"]}
         assert template_problems(executor) == [] and wanted[file.stem] in script
 
 

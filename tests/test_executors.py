@@ -5,15 +5,15 @@ from contextlib import ExitStack
 import pytest
 from helpers import finished_steps, toy_campaign, until
 
-from perovflow.campaign.calculations import Calculations
-from perovflow.campaign.dispatch import Dispatcher, task_of
 from perovflow.campaign.plan import load_campaign
 from perovflow.chemistry.formulas import parse_formula
 from perovflow.engines.choice import load_engine
+from perovflow.execution.outcomes import job_uuid
 from perovflow.records import Attempt
 from perovflow.stores.database import Database
 from perovflow.structures.cell import Cell
-from perovflow.workflows.outcomes import job_uuid
+from perovflow.workflows.attempts import Dispatcher, task_of
+from perovflow.workflows.study import Calculations
 
 
 @pytest.fixture(params=["local", "slurm", "pbs", "fireworks slurm", "fireworks pbs"])

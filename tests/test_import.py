@@ -10,7 +10,7 @@ from helpers import command, toy_campaign
 import perovflow
 from perovflow import InputError
 from perovflow.campaign import importing
-from perovflow.campaign.picker import FIELDS, Picker
+from perovflow.campaign.selection.picker import FIELDS, Picker
 from perovflow.engines.vasp.outputs import read_run
 from perovflow.stores.database import Database
 

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 import perovflow
 from perovflow.campaign import importing
-from perovflow.campaign.rereading import judged_again
+from perovflow.campaign.imported.rereading import judged_again
 from perovflow.chemistry.formulas import parse_formula
 from perovflow.engines.dft import MP_U
 from perovflow.engines.vasp import existing
@@ -354,7 +354,7 @@ def import_as_first_release(runs, monkeypatch):
     """It saw no flaw in any converged run, and stored nothing to compare a pair by."""
     with monkeypatch.context() as patch:
         patch.setattr(existing.suitability, "unsuitable", lambda *_: "")
-        patch.setattr("perovflow.campaign.pairing._spin_mismatch", lambda *_: "")
+        patch.setattr("perovflow.campaign.imported.pairing._spin_mismatch", lambda *_: "")
         table = import_all(runs)
     with Database(runs.parent / "campaign") as database:
         stored = [

@@ -17,7 +17,7 @@ from perovflow.learning.advisor import Advisor, Situation
 from perovflow.learning.dataset import Dataset
 from perovflow.learning.features import CATIONS
 from perovflow.learning.goal import Goal, constraint, pareto
-from perovflow.learning.knowledge import shipped_knowledge
+from perovflow.learning.priors import shipped_knowledge
 from perovflow.learning.regression import Expectation, Regression
 from perovflow.learning.surrogate import Describer, Surrogate
 from perovflow.learning.threads import torch_threads

@@ -13,8 +13,6 @@ from services import job_folders, only, queued, replace_programs
 
 import perovflow
 from perovflow import InputError
-from perovflow.campaign.calculations import Calculations
-from perovflow.campaign.dispatch import task_of
 from perovflow.campaign.plan import load_campaign
 from perovflow.chemistry.formulas import parse_formula
 from perovflow.engines.choice import load_engine
@@ -27,6 +25,8 @@ from perovflow.records import Attempt
 from perovflow.settings import validated
 from perovflow.stores.database import Database
 from perovflow.structures.cell import Cell
+from perovflow.workflows.attempts import task_of
+from perovflow.workflows.study import Calculations
 
 LARGE = {"nodes": 2, "cores": 64, "walltime": "8 h"}
 

@@ -13,7 +13,6 @@ from hypothesis import strategies as st
 
 import perovflow
 from perovflow import InputError
-from perovflow.campaign.calculations import formula_start
 from perovflow.chemistry.formulas import parse_formula
 from perovflow.engines.potential import Potential
 from perovflow.engines.search import Searcher
@@ -24,6 +23,7 @@ from perovflow.structures.neighbours import pairs_within
 from perovflow.structures.occupancies import apportioned
 from perovflow.structures.tilts import alternating, is_unrotated
 from perovflow.structures.topology import Octahedra, filled
+from perovflow.workflows.study import formula_start
 
 TOY = {"model": "toy"}
 MIXED_BARIUM = "Ba 0 0 0 .5; Sr 0 0 0 .5"

@@ -17,13 +17,13 @@ import perovflow
 from perovflow import InputError
 from perovflow.learning.dataset import dataset
 from perovflow.learning.small import model as small
-from perovflow.learning.small.bench import Bench
-from perovflow.learning.small.classical import CLASSICAL, _one_by_one
 from perovflow.learning.small.model import SmallModel
 from perovflow.learning.small.process import Points, Posterior
 from perovflow.learning.small.sampling import draws
-from perovflow.learning.small.selection import pruned
-from perovflow.learning.small.splits import random_splits
+from perovflow.papers.bench import Bench
+from perovflow.papers.classical import CLASSICAL, _one_by_one
+from perovflow.papers.feature_selection import pruned
+from perovflow.papers.splits import random_splits
 from perovflow.tables.reading import read_table
 
 FEATURES = ["N", "bond", "noise", "fermi_level"]

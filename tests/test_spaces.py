@@ -11,8 +11,8 @@ import perovflow
 from perovflow import InputError
 from perovflow.campaign.plan import load_campaign
 from perovflow.chemistry.composition import Compositions, Perovskite
-from perovflow.chemistry.families import FAMILIES, family
 from perovflow.chemistry.formulas import parse_formula
+from perovflow.chemistry.stoichiometries import FAMILIES, family
 
 
 def formulas(**settings):

@@ -12,13 +12,13 @@ from perovflow import InputError
 from perovflow.chemistry.candidates import Candidates
 from perovflow.chemistry.formulas import parse_formula
 from perovflow.chemistry.listing import read_compounds
+from perovflow.commands.training import training_rows
 from perovflow.learning import network
-from perovflow.learning.network import paper_features
 from perovflow.learning.saving import MODEL_FORMAT
 from perovflow.learning.surrogate import Describer, Surrogate
 from perovflow.learning.threads import torch_threads
 from perovflow.learning.validation import random_folds
-from perovflow.studies.training import training_rows
+from perovflow.papers.formation_network import paper_features
 from perovflow.tables.reading import read_table
 
 
@@ -194,7 +194,7 @@ def test_the_potential_tries_a_shortlist_and_only_those_are_picked(made_up, monk
         asked.extend(compound.formula for compound in compounds)
         return pd.DataFrame({"e_form": [truth[compound.formula] for compound in compounds]})
 
-    monkeypatch.setattr("perovflow.campaign.relax.relax", relax)
+    monkeypatch.setattr("perovflow.commands.relax.relax", relax)
     table = made_up.assign(e_form=lambda rows: rows.formula.map(truth) + 0.8)
     picks = perovflow.replay(table, "e_form", 8, 2, potential=True)
     assert len(asked) == len(set(asked)) == 40 and set(picks.formula) <= set(asked)
@@ -313,7 +313,7 @@ def test_a_workbook_with_two_such_tables_is_not_half_read(made_up, tmp_path):
 
 
 def test_the_reported_error_is_that_of_models_that_never_saw_the_rows(monkeypatch):
-    monkeypatch.setattr("perovflow.studies.training.ENOUGH_TESTED", 20)
+    monkeypatch.setattr("perovflow.commands.training.ENOUGH_TESTED", 20)
     space = Candidates(host="LaFeO3", sites={"A": "Sr Ca Ba", "B": "Co Mn Ti"}).space
     random = np.random.default_rng(0)
     formulas = [p.formula for p in space.perovskites(random.choice(space.size, 60, False))]

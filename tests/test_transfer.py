@@ -21,7 +21,7 @@ from perovflow.learning.diagnostics import Residuals, source_diagnostics
 from perovflow.learning.fits import Fits
 from perovflow.learning.saving import load_model
 from perovflow.learning.surrogate import Describer, Surrogate
-from perovflow.learning.vacancy_network import FEATURES, Topology, site_averages
+from perovflow.papers.vacancy_network import FEATURES, Topology, site_averages
 from perovflow.tables.reading import read_table
 
 A_SITE = "Na K Mg Ca Sr Ba Y La Pr Nd Sm Gd Dy Yb Pb Bi".split()

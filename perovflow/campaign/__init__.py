@@ -1,1 +1,1 @@
-"""The campaign file, the step that advances it, and its results."""
+"""A search over a space: its file, its loop, its picks and its results."""

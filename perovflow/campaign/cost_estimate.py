@@ -30,9 +30,12 @@ def expected_work(space: Space[Any], candidates: int, verified: bool = True) -> 
     works = [Work(study.engine, "candidate", atoms) for _, atoms in compounds]
     works += [work for each in campaign.properties for work in each.work(compounds, study)]
     scale = candidates / len(members)
-    works = [w if w.name else w._replace(count=scale * w.count) for w in works]
+    works = [w if w.name else w._replace(times=scale * w.times) for w in works]
     works += space.fixed_work(study) + _elements(study, {e for c, _ in compounds for e in c})
     if verified and (best := members[: campaign.verify.top]):
-        verifier, symbols = campaign.verifying_study(), {e for m in best for e in space.compound(m)[0]}
+        verifier, symbols = (
+            campaign.verifying_study(),
+            {e for m in best for e in space.compound(m)[0]},
+        )
         works += space.verification_work(best, verifier) + _elements(verifier, symbols)
     return once_each(works)

@@ -1,6 +1,5 @@
 """The loop of any campaign: collect, fit, pick, submit."""
 
-from perovflow.records import now
 import logging
 import math
 import time
@@ -11,16 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from perovflow.campaign.history import Pick
-from perovflow.campaign.picker import FIELDS, Picker
 from perovflow.campaign.plan import Plan
 from perovflow.campaign.progress import Progress
 from perovflow.campaign.results import ranking, summarise
+from perovflow.campaign.selection.history import Pick
+from perovflow.campaign.selection.picker import FIELDS, Picker
 from perovflow.errors import PerovflowError
 from perovflow.execution.local import LocalExecutor
 from perovflow.properties.base import Property
 from perovflow.properties.following import follow_property
-from perovflow.records import FAILURES, OPEN, Calculation
+from perovflow.records import FAILURES, Calculation, now
 from perovflow.thermo.heights import Row
 from perovflow.workflows.costs import Work
 from perovflow.workflows.recipes import ended
@@ -45,7 +44,11 @@ class Loop:
     def __init__(self, plan: Plan, runner: Runner) -> None:
         self.plan, self.runner, self.database = plan, runner, runner.database
         self.space, self.study, campaign = plan.space, plan.space.study, plan.campaign
-        self.budget, self.goal, self.properties = campaign.budget, campaign.goal, campaign.properties
+        self.budget, self.goal, self.properties = (
+            campaign.budget,
+            campaign.goal,
+            campaign.properties,
+        )
         self.picker, self.once = Picker(self.space), False
         self.picking, self.idle, self.short_of_hours = True, True, False
         rows = self.database.rows([*FIELDS, "ended", "retried_at"])
@@ -55,12 +58,16 @@ class Loop:
         self._unfinished: dict[str, set[str]] = {}  # by candidate, the properties under way
         self._reserved: dict[str, list[Work]] = {}  # by candidate, what its properties will need
         self._news, self._ranked, self._closed = deque[Calculation](), (0.0, 0.0), False
-        ours = [row for row in rows if (row["kind"], row["setup"]) == ("candidate", self.study.setup)]
+        ours = [
+            row for row in rows if (row["kind"], row["setup"]) == ("candidate", self.study.setup)
+        ]
         over = sorted((row for row in ours if row["ended"]), key=lambda row: row["ended"])
         self.lately = deque(map(_has_failed, over), FAILURES_IN_A_ROW)
         most = min(len(self.picker.taken) + self.picker.left, self.budget.calculations or math.inf)
         first, shown = next(iter(campaign.quantities.items()))
-        self.progress = Progress(max(len(self.picker.taken), int(most)), len(over), first, shown.unit)
+        self.progress = Progress(
+            max(len(self.picker.taken), int(most)), len(over), first, shown.unit
+        )
         runner.listener = self._take_in
         self.space.begin(runner)
         self._resume(ours)
@@ -119,11 +126,14 @@ class Loop:
         return (calculation.properties | {"e_form": calculation.e_form}).get(name)
 
     def _note(self, last: bool = False) -> tuple[str, float] | None:
-        """Leaves the leaders for `status`, and returns the best; None if that would take too long."""
+        """Leaves the leaders for `status`, and returns the best, if there is time to rank."""
         (when, took), began = self._ranked, time.monotonic()
         if not last and began < when + took / RANKING_SHARE:
             return None
-        found = {"left_to_find": self.picker.left_to_find, "sources": self.picker.source_statements()}
+        found = {
+            "left_to_find": self.picker.left_to_find,
+            "sources": self.picker.source_statements(),
+        }
         self.database.note(**{name: value for name, value in found.items() if value is not None})
         leaders = summarise(self.database).leaders
         self._ranked = time.monotonic(), time.monotonic() - began
@@ -165,12 +175,22 @@ class Loop:
         return not self.short_of_hours
 
     def _candidate(self, pick: Pick) -> Calculation:
-        guesses = {name: pick.predictions[name] for name in pick.informed if name in pick.predictions}
+        guesses = {
+            name: pick.predictions[name] for name in pick.informed if name in pick.predictions
+        }
         made = self.space.calculation(pick.member, self.study, "candidate")
         if self.budget.core_hours:
             compounds = [self.space.compound(pick.member)]
-            self._reserved[made.id] = [w for p in self.properties for w in p.work(compounds, self.study)]
-        return made.updated(prediction=guesses.pop("e_form", None), predictions=guesses, created=now())
+            self._reserved[made.id] = [
+                w for p in self.properties for w in p.work(compounds, self.study)
+            ]
+        return made.updated(
+            prediction=guesses.pop("e_form", None), predictions=guesses, created=now()
+        )
+
+    def _shortlisted(self, results: Any) -> None:
+        """The listener does not hear of those that an earlier run had finished."""
+        self.picker.learn(map(vars, results))
 
     def _pick(self, count: int) -> bool:
         """Asks for the next candidates, or first for the potential's shortlist of them."""
@@ -184,9 +204,12 @@ class Loop:
             return False
         if picker.potential and (members := picker.shortlist(count)):
             study = Study(picker.potential)
-            wanted = [self.space.calculation(m, study, "shortlist").updated(created=now()) for m in members]
+            wanted = [
+                self.space.calculation(m, study, "shortlist").updated(created=now())
+                for m in members
+            ]
             picker.learn(map(vars, wanted))
-            runner.follow(study, ended(*wanted), lambda results: picker.learn(map(vars, results)))
+            runner.follow(study, ended(*wanted), self._shortlisted)
             return True
         promised = [*runner.open_work, *(w for works in self._reserved.values() for w in works)]
         new = [self._candidate(p) for p in picker.pick(count, 0, partial(self._affords, promised))]

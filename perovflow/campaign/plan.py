@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from perovflow.campaign.cost_estimate import expected_work
-from perovflow.campaign.dopant_schema import DopantCampaign
-from perovflow.campaign.loading import Source, load_campaign
-from perovflow.campaign.location import campaign_folder
-from perovflow.campaign.schema import Campaign, Common
+from perovflow.campaign.file.dopant_sites import DopantCampaign
+from perovflow.campaign.file.loading import Source, load_campaign
+from perovflow.campaign.file.location import campaign_folder
+from perovflow.campaign.file.schema import Campaign, Common
 from perovflow.campaign.spaces.base import Space
 from perovflow.campaign.spaces.compositions import CompositionSpace
 from perovflow.campaign.spaces.dopant_sites import DopantSpace
@@ -101,7 +101,7 @@ class Plan:
         dearest = "dft" if any(work.engine.origin == "dft" for work in self.work) else "potential"
         counts, hours = Counter[str](), sum(work.core_hours for work in self.work)
         for work in (work for work in self.work if work.engine.origin == dearest):
-            counts[work.kind] += work.count  # type: ignore[assignment]
+            counts[work.kind] += work.times  # type: ignore[assignment]
         parts = ", ".join(f"{round(counts[k]):,} {KINDS[k]}" for k in KINDS if round(counts[k]))
         cost, limit = f"roughly {_rough(hours)} core-hours", self.campaign.budget.core_hours
         if limit and limit < hours:

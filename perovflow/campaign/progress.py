@@ -19,7 +19,9 @@ def duration(seconds: float) -> str:
 
 
 class Progress:
-    def __init__(self, total: int, ended: int = 0, quantity: str = "e_form", unit: str = "eV/atom") -> None:
+    def __init__(
+        self, total: int, ended: int = 0, quantity: str = "e_form", unit: str = "eV/atom"
+    ) -> None:
         self.total, self.before, self.quantity, self.unit = total, ended, quantity, unit
         self.seen: set[str] = set()
         # Results that were there when the run began say nothing of its pace.
@@ -35,7 +37,11 @@ class Progress:
         self.timing = True
 
     def _say(
-        self, running: int, news: str, best: tuple[str, float] | None = None, level: int = logging.INFO
+        self,
+        running: int,
+        news: str,
+        best: tuple[str, float] | None = None,
+        level: int = logging.INFO,
     ) -> None:
         self.printed = time.monotonic()
         parts = [f"[{self.ended}/{self.total}] {news}", f"{running} running"]

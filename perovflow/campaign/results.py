@@ -3,7 +3,15 @@
 import json
 from typing import TYPE_CHECKING, Any
 
-from perovflow.records import FAILURES, OPEN, Calculation, CampaignRecord, Judgement, Summary, scale_key
+from perovflow.records import (
+    FAILURES,
+    OPEN,
+    Calculation,
+    CampaignRecord,
+    Judgement,
+    Summary,
+    scale_key,
+)
 from perovflow.stores.database import Database
 
 if TYPE_CHECKING:
@@ -49,7 +57,9 @@ def empty_hull(
 
     conditions = Conditions.model_validate(record.settings.get("conditions", {}))
     kinds = (*KINDS, "verification") if with_verified else KINDS
-    return ResultHull(phase_set, scheme or record.scheme, engine or record.engine, conditions, kinds)
+    return ResultHull(
+        phase_set, scheme or record.scheme, engine or record.engine, conditions, kinds
+    )
 
 
 def _hull_rows(database: Database) -> list["Row"]:
@@ -151,10 +161,13 @@ def ranking(database: Database) -> "DataFrame":
 
     Its `attrs` have the `objectives`, their `units`, and the `verdicts` on these candidates.
     """
-    from perovflow.campaign.picks import goal_of
+    from perovflow.campaign.file.picks import goal_of
 
     record = database.campaign()
-    goal, whole = goal_of(record.settings), calculations_table(database, setup=record.setup, kind="candidate", state="done")
+    goal, whole = (
+        goal_of(record.settings),
+        calculations_table(database, setup=record.setup, kind="candidate", state="done"),
+    )
     table = ranked(whole.dropna(subset="e_form"), goal)
     ids = set(table["id"])
     table.attrs = {

@@ -1,6 +1,5 @@
 """Opens a campaign's store, whichever release wrote it."""
 
-from perovflow.settings import first_defaults
 import os
 import shutil
 from pathlib import Path
@@ -8,9 +7,10 @@ from tempfile import TemporaryDirectory
 
 from filelock import FileLock
 
-from perovflow.campaign.location import campaign_folder
+from perovflow.campaign.file.location import campaign_folder
 from perovflow.files import Where
 from perovflow.records import FORMAT_VERSION, CampaignRecord
+from perovflow.settings import first_defaults
 from perovflow.stores.database import ADDRESS_FILE, Database
 from perovflow.stores.profiles import Profile, SQLiteProfile
 

@@ -5,10 +5,14 @@ No raw result is changed or deleted. Each step may be repeated, so it can be kil
 
 import logging
 from collections import defaultdict
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
-from perovflow.campaign.picks import goal_of
+from perovflow.campaign.file.picks import goal_of
+from perovflow.campaign.imported.rereading import update_imported
 from perovflow.chemistry.composition import Perovskite
+from perovflow.errors import InputError
 from perovflow.properties.registry import property_named
 from perovflow.properties.vacancy_energy import VACANCY_ENERGY
 from perovflow.records import (
@@ -23,6 +27,7 @@ from perovflow.records import (
 )
 from perovflow.settings import first_defaults
 from perovflow.stores.database import Database
+from perovflow.structures.hosts import Host
 from perovflow.thermo.dopants import DOPANT_ENERGY, stray_correction, switches_u
 from perovflow.thermo.stability import Conditions
 from perovflow.workflows.competing_phases import OFFLINE_NAME, offline_phases
@@ -35,13 +40,25 @@ AT_ONCE = 500
 
 
 def _why_wrong(c: Calculation) -> str:
-    """Of a calculation that perovflow made."""
-    if c.start and "Yb" in c.start.geometry.symbols:
-        by_model = c.origin == "potential" and c.scale != "own"
-        by_default = c.scheme.program == "vasp" and "Yb" not in c.settings.get("potcar", {})
-        if by_model or by_default:
-            return "its Yb was computed as Yb2+"
+    """Of a calculation that perovflow made itself."""
+    if not c.start:
+        return ""
+    by_vasp = c.scheme.program == "vasp"
+    by_model = c.origin == "potential" and c.scale != "own"
+    by_default = by_vasp and "Yb" not in c.settings["potcar"]
+    if "Yb" in c.start.geometry.symbols and (by_model or by_default):
+        return "its Yb was computed as Yb2+"
+    if by_vasp and c.scale == "mp" and c.settings["incar"].get("AGGAC", 1) != 1:
+        return "AGGAC took it off the Materials Project's scale"
     return ""
+
+
+def _mixed_sites(record: CampaignRecord) -> bool:
+    """Whether its host's file has an order, which format 1 lost in building each cell."""
+    host = record.settings.get("host") or ""
+    with suppress(InputError):
+        return "sites" in record.settings and bool(Host.read(Path(host)).parent.occupancies)
+    return False
 
 
 def withdrawn(c: Calculation, cause: str) -> Calculation:
@@ -50,7 +67,6 @@ def withdrawn(c: Calculation, cause: str) -> Calculation:
         setup=f"{c.setup} withdrawn",
         state=c.state if c.ended else "cancelled",
         excluded=f"it is withdrawn, because {cause}",
-        kind="imported" if c.origin == "imported" else c.kind,
         e_form=None,
         properties={},
         vacancies=None,
@@ -66,7 +82,9 @@ def _dopant_energy(c: Calculation, database: Database) -> Calculation:
     return c.updated(properties=c.properties | {DOPANT_ENERGY: value})
 
 
-def _calculation(doc: dict[str, Any], database: Database, references: list[Calculation]) -> Calculation:
+def _calculation(
+    doc: dict[str, Any], database: Database, references: list[Calculation]
+) -> Calculation:
     c = Calculation.model_validate(doc).updated(format=FORMAT_VERSION)
     if c.vacancies and c.origin != "imported":
         done = Derivation(settings=doc["vacancies"]["settings"], cause=c.vacancies.cause)
@@ -113,7 +131,9 @@ def _verifications(old: dict[str, Any], database: Database) -> list[Verification
         for (_, formula), runs in made.items():
             searches = [c for c in runs if c.variant == "search"]
             by_dft = [c for c in runs if c.origin == "dft"]
-            same = formula == candidate.formula and (by_dft or searches)[0].engine == judged["engine"]
+            same = (
+                formula == candidate.formula and (by_dft or searches)[0].engine == judged["engine"]
+            )
             if same and searches and all(c.ended and not c.excluded for c in [candidate, *runs]):
                 found.append(Tests(candidate, searches[-1], by_dft).shown())
                 break
@@ -141,11 +161,16 @@ def upgrade(database: Database) -> None:
     for first in range(0, len(old), AT_ONCE):
         docs = list(store.query({"key": {"$in": old[first : first + AT_ONCE]}}))
         database.save([_calculation(doc, database, references) for doc in docs])
+    update_imported(database)
+    if (record := database.campaign()).format < FORMAT_VERSION and _mixed_sites(record):
+        mixed = database.find(setup=record.setup, kind="candidate")
+        cause = "its cell was built without the order of the host's file"
+        database.save([derived(withdrawn(c, cause), references) for c in mixed])
     key = f"{database.key}/findings"
     found = database.store("campaigns").query_one({"key": key})
     if found and found["format"] < FORMAT_VERSION:
         kept = {name: found[name] for name in ("left_to_find", "sources")}
         phase_set, shown = _phase_set(found), _verifications(found, database)
         database.save_campaign(Findings(key=key, phase_set=phase_set, verifications=shown, **kept))
-    if (record := database.campaign()).format < FORMAT_VERSION:
+    if record.format < FORMAT_VERSION:
         database.save_campaign(_record(record, database))

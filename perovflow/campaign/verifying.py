@@ -1,11 +1,11 @@
 """Runs the verification of a campaign's best candidates."""
 
-from perovflow.execution.choice import AnyExecutor
 import logging
 from typing import Any
 
 from perovflow.campaign.results import ranking, summarise
 from perovflow.campaign.spaces.base import Space
+from perovflow.execution.choice import AnyExecutor
 from perovflow.records import Calculation, Verification
 from perovflow.stores.database import Database
 from perovflow.workflows.runner import Runner
@@ -17,7 +17,9 @@ def _best(database: Database, top: int) -> list[Calculation]:
     table = ranking(database)
     ids = table["id"][table["feasible"]].head(top).tolist()
     if not ids and len(table):
-        log.warning("No candidate has every objective and meets the constraints, so none is verified.")
+        log.warning(
+            "No candidate has every objective and meets the constraints, so none is verified."
+        )
     return sorted(database.get(ids), key=lambda c: ids.index(c.id))
 
 
@@ -34,12 +36,16 @@ def _say(ended: list[Calculation]) -> None:
         log.info("%s, %s: %s", c.formula, c.variant or c.kind, c.state)
 
 
-def verify_best(space: Space[Any], executor: AnyExecutor, database: Database, once: bool) -> list[str]:
+def verify_best(
+    space: Space[Any], executor: AnyExecutor, database: Database, once: bool
+) -> list[str]:
     """Use it while holding `database.driving`. Returns the ids of the candidates taken up."""
     campaign, study = space.campaign, space.campaign.verifying_study()
     if not (candidates := _best(database, campaign.verify.top)):
         return []
-    with Runner(database, executor.open(database, study.engine), campaign.budget.core_hours) as runner:
+    with Runner(
+        database, executor.open(database, study.engine), campaign.budget.core_hours
+    ) as runner:
         for recipe in space.verification(candidates, study, database):
             runner.follow(study, recipe, lambda shown: _keep(database, shown))
         runner.advance()

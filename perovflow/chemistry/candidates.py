@@ -18,12 +18,12 @@ from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, mo
 from perovflow.chemistry.composition import MAX_DELTA, NONE, Occupancy, Perovskite
 from perovflow.chemistry.doping import Doping, Shares, Sites, listed
 from perovflow.chemistry.elements import SITES, element
-from perovflow.chemistry.families import FAMILIES
 from perovflow.chemistry.fillings import Numbers, SiteSpace
 from perovflow.chemistry.formulas import nominal, parse_formula
 from perovflow.chemistry.notation import lacks_oxygen
 from perovflow.chemistry.screening import Ions, Screens, balance
 from perovflow.chemistry.space import Compensation, ListedSpace, ProductSpace, Space
+from perovflow.chemistry.stoichiometries import FAMILIES
 from perovflow.errors import InputError
 from perovflow.settings import Settings, beside_source, plain_choice
 
@@ -55,7 +55,7 @@ class Candidates(Settings):
 
     host: str | None = Field(
         None,
-        description="A perovskite formula, or a CIF or POSCAR file. It fills what is not doped.",
+        description="A perovskite formula, or a structure file. It fills what is not doped.",
     )
     sites: Sites = Field(Sites(), description="The dopants of each site.")
     max_dopants: int | None = Field(None, ge=1, description="The most on both sites together.")

@@ -1,9 +1,8 @@
 """Exact site compositions of ABO3-δ, one at a time and as arrays."""
 
-from collections import Counter
-from collections.abc import Iterator
 import math
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction

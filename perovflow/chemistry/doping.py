@@ -1,10 +1,9 @@
 """The settings that say what may go on a site, and in what shares."""
 
-from typing import ClassVar
 import re
 from collections.abc import Callable, Mapping
 from fractions import Fraction
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator, model_validator

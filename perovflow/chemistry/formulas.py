@@ -143,7 +143,7 @@ def _read(text: str, literal: bool, stated: Stated | None) -> Perovskite:
     guessed = _split(ions, _by_size(ions, full), full, delta)
     if full >= 2 * scale and (other := guessed.lookalike(full / scale)):
         raise InputError(
-            f"it has the composition of {other}. Give such a compound as a CIF or POSCAR file. "
+            f"it has the composition of {other}. Give such a compound as a structure file. "
             f"If you do mean a perovskite, put each site in brackets: {guessed.with_brackets()}."
         )
     return guessed

@@ -27,7 +27,7 @@ class OxidationStates(NamedTuple):
     holes: float  # in the cell, that no cation can take; negative for spare electrons
 
 
-def _balanced(counts: Mapping[str, int], anions: list[str]) -> OxidationStates:
+def _balanced(counts: Mapping[str, float], anions: list[str]) -> OxidationStates:
     """Cations start at their lowest valence, and the easiest are oxidised first."""
     states = {e: float(LOWEST_VALENCE.get(e, 0)) for e in counts if e not in anions}
     holes = sum(ANIONS[e] * counts[e] for e in anions) - sum(counts[e] * states[e] for e in states)
@@ -40,7 +40,7 @@ def _balanced(counts: Mapping[str, int], anions: list[str]) -> OxidationStates:
     return OxidationStates(states, holes)
 
 
-def oxidation_states(counts: Mapping[str, int]) -> OxidationStates | None:
+def oxidation_states(counts: Mapping[str, float]) -> OxidationStates | None:
     """None of an element or an alloy. Sulfur is an anion in Y2Ti2S2O5, and a cation in FeSO4."""
     possible = [symbol for symbol in ANIONS if symbol in counts][: len(counts) - 1]
     tries = [_balanced(counts, possible[: k + 1]) for k in range(len(possible))]

@@ -1,9 +1,8 @@
 """Charge balance and tolerance factors, for many compositions at once."""
 
-from typing import ClassVar
 import math
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 from numpy.typing import NDArray

@@ -6,19 +6,16 @@ POTCAR, and has withdrawn those results. Potentials that were trained on them kn
 
 from collections.abc import Mapping
 
-from perovflow.chemistry.elements import LOWEST_VALENCE
+from perovflow.chemistry.oxidation import oxidation_states
 
 NEIGHBOURS = ("Tm", "Lu")
 ESTIMATED = "Yb3+ is estimated as the mean of Tm and Lu"
-ANION_CHARGES = {"O": 2, "F": 1, "Cl": 1, "Br": 1, "I": 1, "N": 3, "S": 2, "Se": 2, "Te": 2}
 
 
 def is_trivalent(counts: Mapping[str, float]) -> bool:
-    """Whether the anions can balance Yb3+, with every other cation at its lowest valence."""
-    # Beside oxygen, the other nonmetals are cations, as in a sulfate.
-    anions = {e: q for e, q in ANION_CHARGES.items() if "O" not in counts or e in ("O", "F")}
-    valences = LOWEST_VALENCE | {"Yb": 3} | {symbol: -q for symbol, q in anions.items()}
-    return sum(count * valences.get(symbol, 0) for symbol, count in counts.items()) < 1e-9
+    """Whether the charges balance with nearly all of the Yb as Yb3+."""
+    states = oxidation_states(counts)
+    return states is not None and states.cations.get("Yb", 0) > 2.999
 
 
 def wrong_valence(counts: Mapping[str, float], basis: str) -> str:
@@ -28,7 +25,9 @@ def wrong_valence(counts: Mapping[str, float], basis: str) -> str:
     """
     if "Yb" not in counts or len(counts) == 1:
         return ""
-    if is_trivalent(counts):
-        return "its Yb is trivalent, and was computed as Yb2+" * basis.startswith("Yb_2")
+    states = oxidation_states(counts)
+    valence = states.cations.get("Yb", 2) if states else 2
+    if basis.startswith("Yb_2") and valence > 2.001:
+        return "its Yb is trivalent, but the Yb_2 POTCAR holds it divalent. Use Yb_3"
     as_trivalent = basis == ESTIMATED or basis.startswith("Yb_3")
-    return "its charges need Yb2+, and it was computed as Yb3+" * as_trivalent
+    return "its charges need Yb2+, and it was computed as Yb3+" * (as_trivalent and valence < 2.999)

@@ -12,9 +12,9 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from perovflow.campaign.results import Status
 from perovflow.cli.output import print_status
-from perovflow.reporting.watching import watch
+from perovflow.commands.status import Status
+from perovflow.commands.watching import watch
 
 
 def _view(status: Status) -> Group:

@@ -26,7 +26,6 @@ from perovflow.cli.options import (
 )
 from perovflow.cli.output import emit, print_ranking, print_verdicts
 from perovflow.errors import InputError, PerovflowError
-from perovflow.tables.writing import write_table
 
 app = typer.Typer(
     help="High-throughput DFT with active learning, for doped perovskite oxides.",

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-    from perovflow.campaign.results import Status
+    from perovflow.commands.status import Status
     from perovflow.learning.saving import Model
 
 
@@ -42,7 +42,16 @@ def print_ranking(table: "DataFrame", count: int = 10) -> None:
     top = table.head(count).assign(rank=lambda rows: rows.index + 1)
     flags = [name for name in ("feasible", "front") if name in top and not top[name].all()]
     doped = [name for name in ("dopant", "dopants") if name in top]
-    columns = ["rank", "formula", *doped, *table.attrs["objectives"], "e_form", *flags, "engine", "id"]
+    columns = [
+        "rank",
+        "formula",
+        *doped,
+        *table.attrs["objectives"],
+        "e_form",
+        *flags,
+        "engine",
+        "id",
+    ]
     emit(top[list(dict.fromkeys(columns))].round(4))
     if "e_above_hull" in columns and (references := top["references"].max()):
         print(f"The hull is of {references}.")
@@ -71,7 +80,7 @@ def print_validation(model: "Model") -> None:
             "Hardest when unseen, by MAE:",
             ", ".join(f"{e} {mae:.3g}" for e, mae in worst[["group", "mae"]].to_numpy()),
         )
-        if model.surrogate:
+        if model.kind == "default":
             print("A left-out element has helped to tune the model, so expect a larger error.")
 
 
@@ -106,7 +115,9 @@ def print_status(status: "Status") -> None:
         print("The best so far:")
     for row in status.best:
         values = "  ".join(
-            f"{name} {value:.4f} {status.units[name]}" for name, value in row.items() if isinstance(value, float)
+            f"{name} {value:.4f} {status.units[name]}"
+            for name, value in row.items()
+            if isinstance(value, float)
         )
         print(f"  {row['id']}  {values}  {row['formula']}")
     if status.failures:

@@ -18,7 +18,7 @@ app = typer.Typer()
 def descriptors(
     paths: Annotated[
         list[Path] | None,
-        Argument(metavar="[FILE|FOLDER]...", help="CIF or POSCAR files, or VASP folders."),
+        Argument(metavar="[FILE|FOLDER]...", help="structure files, or VASP folders."),
     ] = None,
     dopant: Annotated[str, Option(help="The dopant's element, or several as A,B.")] = "",
     output: Output = None,

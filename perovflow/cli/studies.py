@@ -24,7 +24,9 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-Given = Annotated[list[str], Argument(metavar="FORMULA|FILE...", help="Files may be CIF, POSCAR and so on.")]
+Given = Annotated[
+    list[str], Argument(metavar="FORMULA|FILE...", help="Files may be CIF, POSCAR and so on.")
+]
 Sources = Annotated[
     list[str] | None, Option("--source", help="A table to learn from too, as FILE or FILE:COLUMN.")
 ]
@@ -68,7 +70,10 @@ def compute(
     settings = engine, temperature, po2, references, atoms, workers, directory
     table = perovflow.compute(structures, properties, *settings, output, figure)
     units = table.attrs["units"]
-    emit(table.drop(columns=["perovskite", "e_above_hull_unit", "references"], errors="ignore"), output)
+    emit(
+        table.drop(columns=["perovskite", "e_above_hull_unit", "references"], errors="ignore"),
+        output,
+    )
     if not output:
         print(f"Units: {', '.join(f'{name} in {unit}' for name, unit in units.items())}.")
         for references in table["references"].dropna().unique() if "references" in table else ():
@@ -137,7 +142,7 @@ def orderings(
     tilt: Tilt = None,
     count: Annotated[bool, Option("--count", help="Only count them.")] = False,
     sqs: Annotated[bool, Option("--sqs", help="One special quasirandom structure.")] = False,
-    host: Annotated[Path | None, Option(help="A CIF or POSCAR file to be the parent.")] = None,
+    host: Annotated[Path | None, Option(help="A structure file to be the parent.")] = None,
     limit: Annotated[int, Option(help="Of more than this, a sample is listed.")] = 2000,
     directory: Annotated[
         Path | None, Option("--output", "-o", help="A folder for POSCARs.")
@@ -161,7 +166,7 @@ def screen(
     source: Annotated[Path, Argument(metavar="CAMPAIGN|TABLE")], output: Output = None
 ) -> None:
     """Show which compositions pass the screens, and why the others fall."""
-    from perovflow.studies.screening import screened_parts
+    from perovflow.commands.screening import screened_parts
 
     if output:
         perovflow.screen(source, output)
@@ -247,6 +252,7 @@ def replay(
         bool, Option("--potential", help="Run the potential on a shortlist first.")
     ] = False,
     directory: KeptIn = None,
+    model: Annotated[str, Option(help="default, or a registered surrogate.")] = "default",
 ) -> None:
     """Run the loop with a table as the oracle."""
     picks = perovflow.replay(
@@ -264,5 +270,6 @@ def replay(
         starter,
         potential,
         directory,
+        model,
     )
     emit(picks, output)

@@ -55,24 +55,31 @@ def compute(
         for compound in {c.id: c for c in wanted}.values():
             follow_compound(runner, compound, pairs, study)
         runner.run()
-        results, phases = runner.database.as_stored(wanted), runner.database.rows(FIELDS, kind="phase")
+        results, phases = (
+            runner.database.as_stored(wanted),
+            runner.database.rows(FIELDS, kind="phase"),
+        )
     rows = []
     for each, compound in zip(given, results, strict=True):
         for point, own in zip(points, studies, strict=True):
-            row: dict[str, Any] = {"formula": ""} | (point.model_dump() if point.temperature else {})
+            row: dict[str, Any] = {"formula": ""} | (
+                point.model_dump() if point.temperature else {}
+            )
             for column in (p.columns(compound, own, phases) for p in chosen):
                 row |= column
             row["cause"] = compound.cause or row.pop("why", "")
             row |= compound.model_dump(include={"engine", "state", "atoms", "note"})
-            rows.append(row | {"perovskite": compound.is_perovskite} | as_given(each, compound.formula))
+            rows.append(
+                row | {"perovskite": compound.is_perovskite} | as_given(each, compound.formula)
+            )
     table = pd.DataFrame(rows).drop(columns="why", errors="ignore")
     table = table.astype({p.name: float for p in chosen})
     shown = {p.name: p.shown(points[0]) for p in chosen}
     table.attrs["units"] = {name: quantity.unit for name, quantity in shown.items()}
     write_table(table, output)
     if figure is not None:
-        from perovflow.figures.canvas import save_figure
-        from perovflow.figures.properties import properties_figure
+        from perovflow.reporting.canvas import save_figure
+        from perovflow.reporting.charts.properties import properties_figure
 
         labels = {p.name: f"{p.label} ({shown[p.name].unit})" for p in chosen}
         save_figure(properties_figure(table, labels, len(points)), figure)

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from ase import Atoms
 
-from perovflow.campaign.destinations import writes
 from perovflow.chemistry.elements import element
+from perovflow.commands.destinations import writes
 from perovflow.engines.vasp.electronic import Results, descriptors_of
 from perovflow.engines.vasp.outputs import read_run
 from perovflow.errors import InputError

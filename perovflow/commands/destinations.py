@@ -8,7 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Literal, ParamSpec, TypeVar
 
-from perovflow.campaign.location import CAMPAIGN_FILE, campaign_folder
+from perovflow.campaign.file.location import CAMPAIGN_FILE, campaign_folder
 from perovflow.errors import InputError, PerovflowError
 
 P = ParamSpec("P")

@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from pymatgen.core.entries import ComputedEntry, ComputedStructureEntry, ConstantEnergyAdjustment
 
-from perovflow.campaign.results import open_campaign
+from perovflow.campaign.store import open_campaign
 from perovflow.errors import SchemeError
 from perovflow.files import Where
 from perovflow.records import Calculation

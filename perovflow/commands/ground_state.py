@@ -1,32 +1,28 @@
 """A composition's lowest ordering and tilts: the potential ranks many, and DFT computes a few."""
 
-from functools import partial
-from perovflow.campaign.loading import engine_and_cell
-from perovflow.commands.given import as_composition, as_given, listed
-from perovflow.commands.relax import result_row
-from perovflow.commands.workspace import workspace
-from perovflow.structures.families.perovskite import ORDERINGS_TRIED
-from perovflow.workflows.ground_state import GroundState
-from perovflow.workflows.ground_state import ground_state as lowest_structures
-from perovflow.workflows.study import Study
 from collections.abc import Iterable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
-from ase import Atoms
 
-from perovflow.campaign.destinations import writes
+from perovflow.campaign.file.loading import engine_and_cell
+from perovflow.commands.destinations import writes
+from perovflow.commands.given import as_composition, as_given, listed
+from perovflow.commands.relax import result_row
+from perovflow.commands.workspace import workspace
 from perovflow.engines.choice import potential_of
 from perovflow.engines.search import KEPT
 from perovflow.errors import InputError
 from perovflow.files import Where
-from perovflow.records import Calculation, Search, Variant
+from perovflow.records import Search
+from perovflow.structures.families.perovskite import ORDERINGS_TRIED
 from perovflow.structures.files import write_structure
-from perovflow.structures.hosts import Host
-from perovflow.structures.topology import Octahedra
 from perovflow.tables.writing import write_table
+from perovflow.workflows.ground_state import GroundState
+from perovflow.workflows.ground_state import ground_state as lowest_structures
+from perovflow.workflows.study import Study
 
 if TYPE_CHECKING:
     from perovflow.commands.given import Given
@@ -76,7 +72,9 @@ def ground_state(
             keep = partial(found.__setitem__, search.id)
             runner.follow(study, lowest_structures(search, study, top), keep)
         runner.run()
-    rows = [row for each, c in zip(given, searches, strict=True) for row in _rows(each, found[c.id])]
+    rows = [
+        row for each, c in zip(given, searches, strict=True) for row in _rows(each, found[c.id])
+    ]
     if structures is not None:
         (folder := Path(structures).expanduser()).mkdir(parents=True, exist_ok=True)
         for row in (row for row in rows if row["structure"]):

@@ -1,20 +1,16 @@
 """The energy above the hull of each row of a table."""
 
-from perovflow.chemistry.ytterbium import ESTIMATED
-from perovflow.thermo.scales import OTHER_SCALE, offsets_from_2020
-from perovflow.thermo.stability import RESOLUTION
-from perovflow.workflows.competing_phases import competitors
 import logging
 from collections.abc import Sequence
-from os import PathLike
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from ase.data import chemical_symbols
 
-from perovflow.campaign.destinations import writes
 from perovflow.chemistry.listing import with_true_formulas
+from perovflow.chemistry.ytterbium import ESTIMATED
+from perovflow.commands.destinations import writes
 from perovflow.errors import SchemeError
 from perovflow.files import Where
 from perovflow.settings import validated
@@ -23,14 +19,15 @@ from perovflow.tables.writing import write_table
 from perovflow.thermo.competitors import (
     Competitors,
     compositions_of,
-    read_competitors,
 )
 from perovflow.thermo.hull import OXYGEN, Floats, Mixtures
 from perovflow.thermo.labels import MP_2020, conflict, table_labels
 from perovflow.thermo.oxygen import log_pressure
-from perovflow.thermo.sources import OFFLINE, ONLINE, phase_source
-from perovflow.thermo.stability import Conditions, Landscape, oxygen_window
+from perovflow.thermo.scales import OTHER_SCALE, offsets_from_2020
+from perovflow.thermo.sources import OFFLINE
+from perovflow.thermo.stability import RESOLUTION, Conditions, Landscape, oxygen_window
 from perovflow.thermo.units import formation_energies
+from perovflow.workflows.competing_phases import competitors
 
 log = logging.getLogger(__name__)
 
@@ -53,7 +50,8 @@ def _causes(found: Competitors, systems: list[set[str]]) -> list[str]:
     """For each chemical system, the elements that the references lack. Some must lack none."""
     symbols = found.phases.mixtures.symbols | {"O"}
     causes = [
-        f"{found.name} has no entry with {', '.join(sorted(system - symbols))}" * bool(system - symbols)
+        f"{found.name} has no entry with {', '.join(sorted(system - symbols))}"
+        * bool(system - symbols)
         for system in systems
     ]
     if all(causes):
@@ -71,7 +69,9 @@ def _windows(landscape: Landscape, mixtures: Mixtures, e_form: Floats, kelvin: f
     floor = landscape.phases.lowest(mixtures).energies
     windows = np.full((len(mixtures), 2), np.nan)
     for row in np.flatnonzero((e_form - floor < RESOLUTION) & (mixtures.oxygen > 0)):
-        found = oxygen_window(landscape.phases, mixtures[row : row + 1], min(e_form[row], floor[row]))
+        found = oxygen_window(
+            landscape.phases, mixtures[row : row + 1], min(e_form[row], floor[row])
+        )
         windows[row] = [log_pressure(potential, kelvin) for potential in found]
     return windows.round(3)
 

@@ -1,8 +1,5 @@
 """Writes a commented campaign file from the schema."""
 
-from perovflow.campaign.loading import engine_and_cell, load_campaign
-from perovflow.campaign.plan import space_of
-from perovflow.engines.base import Engine
 import io
 import textwrap
 from collections.abc import Mapping, Sequence
@@ -13,9 +10,12 @@ from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 from ruamel.yaml import YAML
 
-from perovflow.campaign.location import CAMPAIGN_FILE
-from perovflow.campaign.schema import Campaign, Common
+from perovflow.campaign.file.loading import engine_and_cell, load_campaign
+from perovflow.campaign.file.location import CAMPAIGN_FILE
+from perovflow.campaign.file.schema import Common
+from perovflow.campaign.plan import space_of
 from perovflow.chemistry.elements import SITES
+from perovflow.engines.base import Engine
 from perovflow.errors import InputError
 from perovflow.files import Where
 
@@ -43,7 +43,8 @@ def _lines(model: BaseModel, depth: int = 0) -> list[str]:
         if isinstance(value, BaseModel) and not (isinstance(model, Engine) and left_open):
             lines += [f"{indent}{name}:", *_lines(value, depth + 1)]
         elif isinstance(model, Engine) and left_open:  # so that a site file can fill it
-            lines.append(f"{indent}# {name}: {inline(values[name]) if value not in (None, {}) else ''}".rstrip())
+            usual = "" if value in (None, {}) else f" {inline(values[name])}"
+            lines.append(f"{indent}# {name}:{usual}")
         elif value is None or (value in ({}, ()) and name != "dopants"):
             lines.append(f"{indent}# {name}:")
         else:
@@ -68,9 +69,7 @@ def init(
     if len(dope := dope or {}) == 1 and (site := next(iter(dope))).upper() not in SITES:
         campaign = load_campaign(common | {"substitute": site, "dopants": dope[site]})
     else:
-        campaign = load_campaign(
-            common | {"sites": {k: {"dopants": v} for k, v in dope.items()}}
-        )
+        campaign = load_campaign(common | {"sites": {k: {"dopants": v} for k, v in dope.items()}})
     space_of(campaign)
     file = Path(directory).expanduser() / CAMPAIGN_FILE
     if file.exists():

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from ase import Atoms
 
-from perovflow.campaign.loading import engine_and_cell
+from perovflow.campaign.file.loading import engine_and_cell
 from perovflow.commands.destinations import writes
 from perovflow.commands.given import as_given, listed, read_given
 from perovflow.commands.workspace import follow_compound, workspace
@@ -77,7 +77,9 @@ def relax(
             follow_compound(runner, compound, [], study)
         runner.run()
         results = runner.database.as_stored(wanted)
-    rows = [result_row(c) | as_given(each, c.formula) for c, each in zip(results, given, strict=True)]
+    rows = [
+        result_row(c) | as_given(each, c.formula) for c, each in zip(results, given, strict=True)
+    ]
     table = pd.DataFrame(rows).astype({"energy_per_atom": float, "e_form": float})
     write_table(table.drop(columns="structure"), output)
     return table

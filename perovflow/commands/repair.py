@@ -1,17 +1,17 @@
 """Trying failed calculations again, and calling off open ones."""
 
-from perovflow.campaign.loading import as_last_run
-from perovflow.campaign.results import live_setups
-from perovflow.campaign.store import open_campaign
-from perovflow.commands.provenance import lookup
-from perovflow.records import FAILURES
-from perovflow.workflows.attempts import settled, task_of
-from perovflow.workflows.derived import save_results
 from collections.abc import Sequence
 from contextlib import closing
 
+from perovflow.campaign.file.loading import as_last_run
+from perovflow.campaign.results import live_setups
+from perovflow.campaign.store import open_campaign
+from perovflow.commands.show import lookup
 from perovflow.errors import InputError
 from perovflow.files import Where
+from perovflow.records import FAILURES
+from perovflow.workflows.attempts import settled, task_of
+from perovflow.workflows.derived import save_results
 
 
 def retry(directory: Where, calculations: Sequence[str] = ()) -> int:

@@ -2,33 +2,29 @@
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from perovflow.campaign.destinations import writes
-from perovflow.campaign.picks import Picks
+from perovflow.campaign.file.picks import Picks
 from perovflow.chemistry.listing import with_true_formulas
+from perovflow.commands.destinations import writes
+from perovflow.commands.training import Sources, read_sources
 from perovflow.errors import InputError
 from perovflow.files import Where
 from perovflow.learning.advisor import Advice, Advisor, Indices, Situation
 from perovflow.learning.dataset import Dataset, dataset
 from perovflow.learning.features import Floats
 from perovflow.learning.goal import Goal, constraint, objective
+from perovflow.learning.registered import DEFAULT, for_loops
 from perovflow.learning.surrogate import Describer
-from perovflow.settings import validated
-from perovflow.studies.training import Sources, names, read_sources
-from perovflow.tables.columns import quantity
+from perovflow.properties.registry import first_guess
+from perovflow.settings import names, validated
 from perovflow.tables.reading import Tabular, read_table
 from perovflow.tables.writing import beside, write_table
 from perovflow.thermo.units import per_atom
 
 log = logging.getLogger(__name__)
-
-
-def _in_order(potential: Callable[[Indices], Floats], order: Indices, wanted: Indices) -> Floats:
-    return potential(order[wanted])
 
 
 def batches(
@@ -39,10 +35,12 @@ def batches(
     seed: int,
     potential: Callable[[Indices], Floats] | None = None,
     shortlist: int = Picks().shortlist,
+    model: str = DEFAULT,
 ) -> Iterator[list[Advice]]:
     """The picks of each batch. A row's values are seen only after it has been picked."""
     random, described = np.random.default_rng(seed), describer.describe_rows(rows)
-    advisor = Advisor(goal, describer.elements, {k: describer.expected(k) for k in goal.quantities})
+    expected = {name: describer.expected(name, first_guess(name)) for name in goal.quantities}
+    advisor = Advisor(goal, describer, expected, model)
     picked, e_form, none = list[int](), np.full(len(rows), np.nan), np.zeros(0, dtype=np.intp)
     for size in sizes:
         order = np.append(picked, np.setdiff1d(np.arange(len(rows)), picked)).astype(np.intp)
@@ -50,10 +48,9 @@ def batches(
         values = {k: np.append(rows.targets[k][picked], free * np.nan) for k in goal.quantities}
         now = Situation(described[order], values, free, none, none)
         if potential:
-            known = e_form[order]
-            compute = partial(_in_order, potential, order)
-            advised = advisor.advise_with_potential(now, known, compute, size, shortlist, random)
-            e_form[order] = known
+            if len(wanted := order[advisor.shortlist(now, e_form[order], size, shortlist, random)]):
+                e_form[wanted] = np.nan_to_num(potential(wanted), nan=np.inf)
+            advised = advisor.advise_with_potential(now, e_form[order], size, random)
         else:
             advised = advisor.advise(now, size, random)
         yield (picks := [Advice(int(order[a.row]), a.predictions, a.chance) for a in advised.picks])
@@ -61,7 +58,7 @@ def batches(
 
 
 def _by_potential(rows: Dataset, directory: Where | None) -> Callable[[Indices], Floats]:
-    from perovflow.campaign.relax import relax
+    from perovflow.commands.relax import relax
 
     if (perovskites := rows.perovskites) is None:
         raise InputError("The potential needs a table with formulas.")
@@ -86,11 +83,13 @@ def replay(
     starter: bool = True,
     potential: bool = False,
     directory: Where | None = None,
+    model: str = DEFAULT,
 ) -> pd.DataFrame:
     """The rows that a campaign would have picked, in order, to get a low target.
 
     A target may be 'max COLUMN', and there may be two. A constraint is 'COLUMN <= 1'. With
     `potential`, that runs on a wider shortlist first; `directory` keeps its runs.
+    `model` names the surrogate.
     """
     if budget < 1 or batch < 1 or seed < 0:
         raise InputError("The budget and the batch must be at least 1, and the seed at least 0.")
@@ -132,9 +131,9 @@ def replay(
         len(range(k, min(k + batch, budget, len(rows))))
         for k in range(0, min(budget, len(rows)), batch)
     ]
-    describer = Describer.of(rows, read_sources(sources, rows), starter)
+    describer = Describer.of(rows, read_sources(sources, rows), starter, first_guess)
     oracle = _by_potential(rows, directory) if potential else None
-    made = batches(rows, describer, goal, sizes, seed, oracle)
+    made = batches(rows, describer, goal, sizes, seed, oracle, model=for_loops(model))
     picks = [(number, advice) for number, found in enumerate(made, 1) for advice in found]
     guesses = np.array([advice.predictions[rows.heading] for _, advice in picks])
     numbers = np.array([number for number, _ in picks])

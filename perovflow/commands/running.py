@@ -3,7 +3,7 @@
 import logging
 from typing import TYPE_CHECKING, Any
 
-from perovflow.campaign.loading import Source, as_last_run, engine_and_cell, load_site
+from perovflow.campaign.file.loading import Source, as_last_run, engine_and_cell, load_site
 from perovflow.campaign.loop import Loop
 from perovflow.campaign.plan import NotReady, Plan, make_plan, space_of
 from perovflow.campaign.results import judgements, ranking
@@ -58,7 +58,10 @@ def _record(plan: Plan, database: Database) -> None:
         "candidates": min(plan.candidates, 10**18),  # a store's largest number
     }
     database.save_campaign(before.model_copy(update=latest))
-    if before.settings.get("competing_phases") != campaign.model_dump(mode="json")["competing_phases"]:
+    if (
+        before.settings.get("competing_phases")
+        != campaign.model_dump(mode="json")["competing_phases"]
+    ):
         database.note(phase_set=None)
 
 
@@ -134,7 +137,9 @@ def verify(
         machine = load_site(site or {"vasp": record.site_vasp or None})
         chosen = {
             "top": (campaign.verify.top or USUALLY_VERIFIED) if top is None else top,
-            "engine": machine.filled(engine_and_cell(engine)[0]) if engine else campaign.verify.engine,
+            "engine": machine.filled(engine_and_cell(engine)[0])
+            if engine
+            else campaign.verify.engine,
         }
         settings = validated(type(campaign.verify), dict(campaign.verify) | chosen)
         campaign = campaign.model_copy(update={"verify": settings}).on_one_scale()
@@ -144,7 +149,9 @@ def verify(
             raise InputError(" ".join(problems))
         with database.driving(wait=True):
             if database.count(kind="candidate", state="running"):
-                raise InputError("The campaign has candidates running. Let `run` finish them first.")
+                raise InputError(
+                    "The campaign has candidates running. Let `run` finish them first."
+                )
             if ranking(database).empty:
                 raise InputError("The campaign has no result to verify yet.")
             ids = verify_best(space_of(campaign), executor, database, once)

@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from perovflow.campaign.destinations import writes
 from perovflow.chemistry.composition import Compositions, Perovskite
 from perovflow.chemistry.listing import read_each
 from perovflow.chemistry.notation import is_exact
 from perovflow.chemistry.screening import Ions, Screens, balance
 from perovflow.chemistry.space import CHUNK
+from perovflow.commands.destinations import writes
 from perovflow.errors import InputError
 from perovflow.files import Where
 from perovflow.tables.reading import Tabular, read_table
@@ -105,11 +105,13 @@ def _of_table(given: Tabular, fallen: Counter[str]) -> Iterator[pd.DataFrame]:
 
 
 def _of_campaign(given: Any, fallen: Counter[str]) -> Iterator[pd.DataFrame]:
-    from perovflow.campaign.loading import load_campaign
-    from perovflow.campaign.schema import Campaign
+    from perovflow.campaign.file.loading import load_campaign
+    from perovflow.campaign.file.schema import Campaign
 
     if not isinstance(campaign := load_campaign(given), Campaign):
-        raise InputError("Screens are for campaigns over compositions, and not over dopants' sites.")
+        raise InputError(
+            "Screens are for campaigns over compositions, and not over dopants' sites."
+        )
     log.info("The space has %s compositions.", f"{campaign.space.size:,}")
     for numbers, ions, failures in campaign.verdicts():
         formulas = [perovskite.formula for perovskite in campaign.space.perovskites(numbers)]

@@ -48,7 +48,10 @@ def status(directory: Where) -> Status:
     with open_campaign(directory) as database:
         campaign, total, findings = database.campaign(), database.count(), database.findings()
         states, references = (
-            {state: database.count(setup=campaign.setup, kind=kind, state=state) for state in STATES}
+            {
+                state: database.count(setup=campaign.setup, kind=kind, state=state)
+                for state in STATES
+            }
             for kind in ("candidate", "reference")
         )
         failed = database.find(

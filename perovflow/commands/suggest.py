@@ -4,11 +4,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from perovflow.campaign.history import Pick
-from perovflow.campaign.loading import as_last_run, load_campaign
-from perovflow.campaign.location import campaign_file, campaign_folder
-from perovflow.campaign.picker import FIELDS, Picker
+from perovflow.campaign.file.loading import as_last_run, load_campaign
+from perovflow.campaign.file.location import campaign_file, campaign_folder
 from perovflow.campaign.plan import space_of
+from perovflow.campaign.selection.history import Pick
+from perovflow.campaign.selection.picker import FIELDS, Picker
 from perovflow.campaign.store import last_run, open_campaign
 from perovflow.commands.destinations import writes
 from perovflow.errors import InputError
@@ -29,7 +29,10 @@ def _row(pick: Pick, picker: Picker, seen: set[str]) -> list[Any]:
     if not (pick.informed or space.also_learnt):
         return [formula, np.nan, np.nan, np.nan, f"{name}; too few results to predict", ""]
     guesses = ((each, pick.predictions[each]) for each in goal.quantities)
-    parts = [name, *(f"{k} {guess.mean:.3f} ± {guess.std:.3f} {units[k].unit}" for k, guess in guesses)]
+    parts = [
+        name,
+        *(f"{k} {guess.mean:.3f} ± {guess.std:.3f} {units[k].unit}" for k, guess in guesses),
+    ]
     aim = "front" if len(goal.objectives) == 2 else "best" if goal.threshold is None else "finds"
     parts.append(f"{pick.chance:.0%} chance to join the {aim}")
     if (hull := space.hull) and "e_above_hull" in goal.quantities:

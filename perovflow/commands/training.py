@@ -1,19 +1,19 @@
 """Trains a model on a table, and predicts the rows of another."""
 
-from perovflow.settings import names
 import logging
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from os import PathLike
+from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from perovflow.campaign.destinations import writes
 from perovflow.chemistry.listing import names_compounds, with_true_formulas
+from perovflow.commands.destinations import writes
 from perovflow.errors import InputError
 from perovflow.files import Where
 from perovflow.learning.dataset import (
@@ -25,12 +25,11 @@ from perovflow.learning.dataset import (
 )
 from perovflow.learning.features import Floats
 from perovflow.learning.gp import ANCHORS, EXACT_UP_TO
-from perovflow.learning.network import FOLDS, PaperNetwork
-from perovflow.learning.saving import Model, Seen, load_model
+from perovflow.learning.registered import DEFAULT, SURROGATES
+from perovflow.learning.saving import Model, Seen, read_model
 from perovflow.learning.small.model import SmallModel, group_heading, labels
 from perovflow.learning.surrogate import Describer, Surrogate, chunks
 from perovflow.learning.threads import side_by_side
-from perovflow.learning.vacancy_network import VacancyNetwork
 from perovflow.learning.validation import (
     Indices,
     Validation,
@@ -39,6 +38,8 @@ from perovflow.learning.validation import (
     random_folds,
     validation,
 )
+from perovflow.properties.registry import first_guess
+from perovflow.settings import names
 from perovflow.tables.columns import quantity
 from perovflow.tables.reading import Table, Tabular, read_table
 from perovflow.tables.writing import beside, write_table
@@ -49,7 +50,6 @@ log = logging.getLogger(__name__)
 FEWEST_ROWS = 5
 ENOUGH_TESTED = 600  # rows; each fold costs a whole fit, so a large table has fewer than five
 SMALL_UP_TO = 300  # rows without formulas
-NETWORK_ELEMENTS = 5  # each costs a training
 
 Sources = Tabular | Sequence[Tabular]
 
@@ -87,7 +87,7 @@ def read_sources(given: Sources, rows: Dataset) -> list[Dataset]:
     ]
 
 
-def _rest(rows: Dataset, group: Indices) -> Indices:
+def rest_of(rows: Dataset, group: Indices) -> Indices:
     return np.setdiff1d(np.arange(len(rows)), group)
 
 
@@ -97,13 +97,15 @@ class Request:
     sources: list[Dataset]
     starter: bool
     seed: int
+    kind: str
 
 
 def _surrogate(asked: Request) -> tuple[Surrogate, Validation]:
     rows, seed = asked.rows, asked.seed
-    describer = Describer.of(rows, asked.sources, asked.starter)
+    describer = Describer.of(rows, asked.sources, asked.starter, first_guess)
     described = describer.describe_rows(rows)
-    whole = fit = describer.committee(described, rows.target, rows.heading)
+    expected = describer.expected(rows.heading, first_guess(rows.heading))
+    whole = fit = describer.fit(described, rows.target, expected, asked.kind)
     for name, guess in described.sources.items():
         slope, offset = (
             np.polyfit(guess, rows.target, 1) if np.ptp(guess) else (0, rows.target.mean())
@@ -116,7 +118,7 @@ def _surrogate(asked: Request) -> tuple[Surrogate, Validation]:
             offset,
             1 - left**2,
         )
-    if len(rows) > EXACT_UP_TO:
+    if len(rows) > EXACT_UP_TO and asked.kind == DEFAULT:
         log.info(
             "The fit is sparse. It is validated on %d of the rows, which understates it.", ANCHORS
         )
@@ -125,51 +127,14 @@ def _surrogate(asked: Request) -> tuple[Surrogate, Validation]:
         fit = whole.given(described, rows.target)
 
     def refitted(fold: Indices) -> tuple[Floats, Floats]:
-        rest = _rest(rows, fold)
-        committee = describer.committee(described[rest], rows.target[rest], rows.heading)
-        return committee.predict(described[fold])
+        rest = rest_of(rows, fold)
+        without = describer.fit(described[rest], rows.target[rest], expected, asked.kind)
+        return without.predict(described[fold])
 
     folds = random_folds(rows, 5, seed)[: math.ceil(5 * ENOUGH_TESTED / len(rows))]
     by_fold, by_element = partial(side_by_side, refitted), partial(fit.left_out, described)
     checked = validation(rows, folds, by_fold, element_groups(rows), by_element)
-    return Surrogate(describer, whole), checked
-
-
-def _network(asked: Request) -> tuple[PaperNetwork, Validation]:
-    rows, sources, seed = asked.rows, asked.sources, asked.seed
-    if len(sources) > 1:
-        raise InputError("The paper's network is pre-trained on one source.")
-    start = PaperNetwork.pretrained(sources[0], seed) if sources else None
-    if start and len({(quantity(d.heading), per_ev(d.heading)) for d in (rows, sources[0])}) > 1:
-        start = replace(start, offset=float(rows.target.mean()), unit=float(rows.target.std()) or 1)
-
-    def refitted(groups: Sequence[Indices]) -> Iterator[tuple[Floats, Floats]]:
-        return (
-            PaperNetwork.fit(rows[_rest(rows, g)], start, seed).predict(rows[g]) for g in groups
-        )
-
-    elements = dict(list(element_groups(rows).items())[:NETWORK_ELEMENTS])
-    checked = validation(rows, random_folds(rows, FOLDS, seed), refitted, elements, refitted)
-    return replace(
-        PaperNetwork.fit(rows, start, seed), std=float(checked.table["rmse"][0])
-    ), checked
-
-
-def validated_vacancy_network(network: VacancyNetwork, rows: Dataset, seed: int) -> Validation:
-    """On other folds than those that chose its topology."""
-    left_out = partial(network.left_out, rows, seed=seed + 1)
-    folds = random_folds(rows, FOLDS, seed + 1)
-    return validation(rows, folds, left_out, element_groups(rows), left_out)
-
-
-def _vacancy_network(asked: Request) -> tuple[VacancyNetwork, Validation]:
-    if asked.sources:
-        raise InputError(
-            "The vacancy paper's transfer is direct: train on the source, and predict the table."
-        )
-    [network] = VacancyNetwork.searched(asked.rows, seed=asked.seed)
-    log.info("The best topology is %s.", network.topology)
-    return network, validated_vacancy_network(network, asked.rows, asked.seed)
+    return Surrogate.of(describer, whole), checked
 
 
 def _small(asked: Request) -> tuple[SmallModel, Validation]:
@@ -179,19 +144,32 @@ def _small(asked: Request) -> tuple[SmallModel, Validation]:
     model = SmallModel.fit(rows, group, seed)
 
     def refitted(groups: Sequence[Indices]) -> Iterator[tuple[Floats, Floats]]:
-        return (SmallModel.fit(rows[_rest(rows, g)], group, seed).predict(rows[g]) for g in groups)
+        return (
+            SmallModel.fit(rows[rest_of(rows, g)], group, seed).predict(rows[g]) for g in groups
+        )
 
     folds = random_folds(rows, 5, seed)
     return model, validation(rows, folds, refitted, {}, refitted, labels(rows, group))
 
 
-# Each kind of model: its field of Model, and what trains and validates it.
-KINDS: dict[str, tuple[str, Callable[[Request], tuple[Any, Validation]]]] = {
-    "default": ("surrogate", _surrogate),
-    "small": ("small", _small),
-    "paper": ("network", _network),
-    "vacancy-paper": ("vacancy_network", _vacancy_network),
+# The papers' networks are loaded as plug-ins are: the class, and what trains and validates it.
+PUBLISHED = {
+    "paper": ("formation_network:PaperNetwork", "trainers:formation_network"),
+    "vacancy-paper": ("vacancy_network:VacancyNetwork", "trainers:vacancy_network"),
 }
+
+
+def _kind(name: str) -> tuple[type, Callable[[Request], tuple[Any, Validation]]]:
+    """The class of that kind of model, and its trainer. Raises InputError if there is none."""
+    if name in PUBLISHED:
+        kind, trainer = (resolve_name(f"perovflow.papers.{path}") for path in PUBLISHED[name])
+        return kind, trainer
+    SURROGATES[name]
+    return (SmallModel, _small) if name == "small" else (Surrogate, _surrogate)
+
+
+def load_model(given: Where) -> Model:
+    return read_model(given, lambda name: _kind(name)[0])
 
 
 def model_of(kind: str, predictor: Any, rows: Dataset, checked: Validation) -> Model:
@@ -205,7 +183,8 @@ def model_of(kind: str, predictor: Any, rows: Dataset, checked: Validation) -> M
         rows.perovskites is not None and kind != "small",
         checked.table.to_dict("records"),  # type: ignore[arg-type]
         Seen(fingerprints, np.asarray(left_out, np.float64), a_site),
-        **{KINDS[kind][0]: predictor},
+        kind,
+        predictor,
     )
 
 
@@ -258,17 +237,17 @@ def train(
     """Learns a column from the compositions, and from the columns that `features` names.
 
     Without either, it takes every numeric column.
-    `model` is one of KINDS. The result's `validation` has its errors on unseen rows.
+    `model` is default, small, paper, vacancy-paper, or a registered surrogate.
+    The result's `validation` has its errors on unseen rows.
     """
-    if (kind := model.strip().lower()) not in KINDS:
-        raise InputError(f"unknown model '{model}'. The models are {', '.join(KINDS)}.")
+    _kind(kind := model.strip().lower())
     if seed < 0:
         raise InputError("The seed must be at least 0.")
     rows = training_rows(table, target, names(features), skip_bad_rows)
-    asked = Request(rows, read_sources(sources, rows), starter, seed)
+    asked = Request(rows, read_sources(sources, rows), starter, seed, kind)
     if kind == "default" and not (rows.perovskites or asked.sources) and len(rows) <= SMALL_UP_TO:
         kind = "small"
-    predictor, checked = KINDS[kind][1](asked)
+    predictor, checked = _kind(kind)[1](asked)
     trained = model_of(kind, predictor, rows, checked)
     if output is not None:
         trained.save(output)

@@ -1,11 +1,5 @@
 """Oxygen vacancy energies of given compounds, or of those that a folder holds already."""
 
-from perovflow.campaign.store import open_campaign
-from perovflow.commands.given import as_given, listed
-from perovflow.commands.relax import first_calculations
-from perovflow.commands.workspace import follow_compound, workspace
-from perovflow.properties.vacancy_energy import VACANCY_ENERGY
-from perovflow.workflows.vacancy import VacancySettings
 import logging
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -14,17 +8,21 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
-from ase import Atoms
 
-from perovflow.campaign.destinations import writes
+from perovflow.campaign.store import open_campaign
+from perovflow.commands.destinations import writes
+from perovflow.commands.given import as_given, listed
+from perovflow.commands.relax import first_calculations
+from perovflow.commands.workspace import follow_compound, workspace
 from perovflow.errors import InputError, SchemeError
 from perovflow.files import Where
+from perovflow.properties.vacancy_energy import VACANCY_ENERGY
 from perovflow.records import Calculation, Vacancies
 from perovflow.settings import validated
-from perovflow.structures.cell import Cell
 from perovflow.tables.writing import write_table
 from perovflow.thermo.stability import Conditions
 from perovflow.thermo.vacancies import OxygenReference, in_gas, summary
+from perovflow.workflows.vacancy import VacancySettings
 
 if TYPE_CHECKING:
     from perovflow.commands.given import Given
@@ -105,7 +103,9 @@ def _computed(
     for host, (counts, atoms) in zip(hosts, compounds, strict=True):
         if not 0 < counts["O"] < atoms:
             raise InputError(f"{host.formula} is no oxide.")
-    with workspace(study, hosts, workers, directory, VACANCY_ENERGY.work(compounds, study)) as runner:
+    with workspace(
+        study, hosts, workers, directory, VACANCY_ENERGY.work(compounds, study)
+    ) as runner:
         for host in {c.id: c for c in hosts}.values():
             follow_compound(runner, host, [(VACANCY_ENERGY, study)], study)
         runner.run()

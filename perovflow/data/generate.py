@@ -6,8 +6,6 @@ WORK is a folder that keeps what is finished, so that the command can be stopped
 takes about two core-hours.
 """
 
-from perovflow.commands.workspace import follow_compound, workspace
-from perovflow.workflows.study import Study
 import json
 import logging
 import sys
@@ -19,15 +17,16 @@ import numpy as np
 from perovflow.chemistry.candidates import Candidates
 from perovflow.chemistry.composition import Perovskite, share_text
 from perovflow.chemistry.elements import LOWEST_VALENCE, radius
-from perovflow.chemistry.families import A_ELEMENTS, B_ELEMENTS
+from perovflow.chemistry.stoichiometries import A_ELEMENTS, B_ELEMENTS
 from perovflow.chemistry.ytterbium import ESTIMATED, wrong_valence
+from perovflow.commands.workspace import follow_compound, workspace
 from perovflow.engines.phases import low_phases, lowest_of_each
 from perovflow.engines.potential import UNTRAINED, Potential
-from perovflow.execution.local import Local
-from perovflow.learning.knowledge import TUNING_FILE, fitted_starter, starter_tuning
+from perovflow.learning.priors import TUNING_FILE, fitted_starter, starter_tuning
 from perovflow.structures.cell import Cell
 from perovflow.thermo.formation import formation_energy
 from perovflow.thermo.phases import OFFLINE_CATIONS, Phase, System
+from perovflow.workflows.study import Study
 
 HERE = Path(__file__).parent
 LABEL = f"""\

@@ -1,7 +1,5 @@
 """What every engine is: settings that can run one step of a calculation."""
 
-from perovflow.structures.families import family_of
-from perovflow.records import scale_key
 from abc import abstractmethod
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -9,11 +7,9 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, ClassVar
 
-import numpy as np
-
-from perovflow.records import Geometry, Origin, Outcome, Scale, Scheme, Start, digest
+from perovflow.records import Geometry, Origin, Outcome, Scale, Scheme, Start, digest, scale_key
 from perovflow.settings import Settings
-from perovflow.structures.topology import Octahedra
+from perovflow.structures.families import family_of
 
 # An executor sets it to the Unix time at which the calculation will be killed.
 DEADLINE = "PEROVFLOW_DEADLINE"
@@ -68,7 +64,7 @@ class Engine(Settings):
         return None
 
     def chooses_ytterbium(self) -> bool:
-        """Whether it treats Yb as trivalent of its own accord, which stored results may not have."""
+        """Whether it makes Yb trivalent unasked. That enters ids, since format 1 did not."""
         return False
 
     def task_document(self, folder: Path) -> Any:

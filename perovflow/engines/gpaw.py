@@ -82,6 +82,7 @@ class _Slab(Calculator):
 class Gpaw(Dft):
     """Minutes for 5 to 10 atoms. It computes its own elemental references."""
 
+    section: ClassVar[str] = "gpaw"
     incidental: ClassVar[set[str]] = {"max_steps"}
     slow_import: ClassVar[str] = "gpaw"
 

@@ -1,6 +1,5 @@
 """The machine-learned potential, or any ASE calculator, as an engine."""
 
-from typing import ClassVar
 import json
 from collections.abc import Collection
 from contextvars import ContextVar

@@ -23,7 +23,7 @@ class BatchedExecutor(InlineExecutor):
         """The steps leave their outcomes in their folders, where the flows then find them."""
         from perovflow.engines.batching import Batch
         from perovflow.engines.sevennet import load_network
-        from perovflow.workflows.steps import step_outcome
+        from perovflow.execution.steps import step_outcome
 
         tasks, self.queued, began = self.queued, [], time.monotonic()
         if ours := [task for task in tasks if task.engine["model"] == self.engine.model]:

@@ -11,7 +11,7 @@ from perovflow.stores.database import Database
 def run_task(task: Task, database: Database) -> None:
     from jobflow import run_locally
 
-    from perovflow.workflows.relax import calculation_flow
+    from perovflow.execution.jobs import calculation_flow
 
     flow, store = calculation_flow(task), database.job_store
     with warnings.catch_warnings():

@@ -20,7 +20,7 @@ def _watch(lifeline: int) -> None:
 
 
 def serve(connection: Connection) -> None:
-    import perovflow.workflows.relax  # noqa: F401
+    import perovflow.execution.jobs  # noqa: F401
     from perovflow.engines.calculators import REGISTERED
     from perovflow.engines.choice import load_engine
     from perovflow.execution.inline import run_task

@@ -1,6 +1,6 @@
 """From the results so far to the next picks. Campaigns and replays share it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -11,7 +11,9 @@ from perovflow.learning.description import Described
 from perovflow.learning.features import Floats
 from perovflow.learning.fits import Fits
 from perovflow.learning.goal import Goal
+from perovflow.learning.registered import DEFAULT
 from perovflow.learning.regression import Expectation
+from perovflow.learning.surrogate import Describer
 from perovflow.tables.columns import quantity
 from perovflow.thermo.units import per_ev
 
@@ -59,9 +61,15 @@ def _stretched(belief: Belief, unit: float) -> Belief:
 
 
 class Advisor:
-    def __init__(self, goal: Goal, elements: Floats, expected: Mapping[str, Expectation]) -> None:
+    def __init__(
+        self,
+        goal: Goal,
+        describer: Describer,
+        expected: Mapping[str, Expectation],
+        model: str = DEFAULT,
+    ) -> None:
         self.goal = goal
-        self.fits = Fits(elements, {"potential": Expectation("e_form"), **expected})
+        self.fits = Fits(describer, {"potential": Expectation("e_form"), **expected}, model)
 
     def _beliefs(
         self, now: Situation, rows: Indices, together: bool, doubt: Floats | None
@@ -79,7 +87,7 @@ class Advisor:
             (mean, std), scale = fit.latent(described), scale[rows]
             if doubt is not None and base != FAILURE and fit.base.guess != "nothing":
                 std = np.hypot(std, fit.base.factor * doubt[rows])
-            covariance = fit.covariance(described)[0] * np.outer(scale, scale) if together else None
+            covariance = fit.covariance(described) * np.outer(scale, scale) if together else None
             beliefs[name] = Belief((mean - floor[rows]) * scale, std * scale, covariance)
         return beliefs
 
@@ -144,35 +152,37 @@ class Advisor:
         ]
         return Advised(picks, chances)
 
-    def advise_with_potential(
-        self,
-        now: Situation,
-        e_form: Floats,
-        compute: Callable[[Indices], Floats],
-        count: int,
-        shortlist: int,
-        random: np.random.Generator,
-    ) -> Advised:
-        """Picks among rows that the potential has computed, after it has done the likeliest.
+    def _informed(self, now: Situation, e_form: Floats) -> tuple[Situation, Floats]:
+        """With the potential's results as the guesses, and the doubt in those that it lacks."""
+        known = np.isfinite(e_form)
+        fit = self.fits.of("potential", now.rows, np.where(known, e_form, np.nan))
+        mean, std = fit.predict(now.rows)
+        rows = now.rows.with_e_form(np.where(known, e_form, mean))
+        return replace(now, rows=rows), np.where(known, 0, std)
 
-        `e_form` holds its results: NaN where it has not run, infinite where it gave none.
-        `compute` adds to them. A row that it cannot do keeps its guess, and stays a candidate.
+    def shortlist(
+        self, now: Situation, e_form: Floats, count: int, each: int, random: np.random.Generator
+    ) -> Indices:
+        """The likeliest rows that the potential has not tried: `each` for each of `count` picks.
+
+        `e_form` holds its results: NaN where it has not run, and infinite where it gave none.
         """
+        if not len(untried := now.free[np.isnan(e_form[now.free])]):
+            return untried
+        situation, doubt = self._informed(now, e_form)
+        size = min(each * count, count + LONGEST_SHORTLIST)
+        advised = self.advise(replace(situation, free=untried), size, random, doubt)
+        return np.array([pick.row for pick in advised.picks])
 
-        def informed() -> tuple[Situation, Floats]:
-            known = np.isfinite(e_form)
-            fit = self.fits.of("potential", now.rows, np.where(known, e_form, np.nan))
-            mean, std = fit.predict(now.rows)
-            rows = now.rows.with_e_form(np.where(known, e_form, mean))
-            return replace(now, rows=rows), np.where(known, 0, std)
+    def advise_with_potential(
+        self, now: Situation, e_form: Floats, count: int, random: np.random.Generator
+    ) -> Advised:
+        """Picks among the rows that the potential has tried, if any is free.
 
-        situation, doubt = informed()
-        if len(untried := now.free[np.isnan(e_form[now.free])]):
-            size = min(shortlist * count, count + LONGEST_SHORTLIST)
-            advised = self.advise(replace(situation, free=untried), size, random, doubt)
-            wanted = np.array([pick.row for pick in advised.picks])
-            e_form[wanted] = np.nan_to_num(compute(wanted), nan=np.inf)
-            situation, doubt = informed()
+        A row that it could not do keeps its guess, and stays a candidate.
+        """
+        situation, doubt = self._informed(now, e_form)
         tried = now.free[~np.isnan(e_form[now.free])]
-        picks = self.advise(replace(situation, free=tried), count, random, doubt).picks
+        among = replace(situation, free=tried if len(tried) else now.free)
+        picks = self.advise(among, count, random, doubt).picks
         return Advised(picks, self.survey(situation, doubt)[1], situation.rows)

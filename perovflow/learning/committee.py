@@ -3,7 +3,7 @@
 Where the potential's structure is not the table's, the first errs and the second does not.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -16,7 +16,9 @@ from perovflow.learning.regression import Expectation, Regression
 
 FEWEST_FOR_TWO = 300  # rows; with fewer, the second has too little to go on
 KEEN = 3  # the power of the mean squared errors by which a pooled regression is weighed
-PLAIN = ("binaries", "strain", "e_vac")
+PLAIN = ("binaries", "strain", "reduction")
+
+Predict = Callable[[Regression, Described, bool, int], tuple[Floats, Floats]]
 
 
 def _plain(rows: Described) -> Described:
@@ -34,12 +36,24 @@ class Committee:
 
     @classmethod
     def fit(
-        cls, rows: Described, target: Floats, elements: Floats, expected: Expectation
+        cls,
+        rows: Described,
+        target: Floats,
+        elements: Floats,
+        expected: Expectation,
+        tune: bool = True,
     ) -> "Committee":
-        first = Regression.fit(rows, target, elements, expected)
-        if len(target) < FEWEST_FOR_TWO or "oxides" not in rows.energies:
+        first = Regression.fit(rows, target, elements, expected, tune)
+        if len(target) < FEWEST_FOR_TWO or "oxides" not in rows.energies or not tune:
             return cls(first, None)
         return cls(first, Regression.fit(_plain(rows), target, elements, expected))
+
+    @property
+    def base(self) -> Expectation:
+        return self.first.base
+
+    def centred_on(self, rows: Described) -> "Committee":
+        return replace(self, first=self.first.centred_on(rows))
 
     def joined(self, pooled: Pooled | None) -> "Committee":
         """With a pooled regression of the same rows. The better on left-out rows counts more."""
@@ -61,11 +75,25 @@ class Committee:
             self.first.given(rows, target), self.second and self.second.given(_plain(rows), target)
         ).joined(self.pooled and self.pooled.given(rows, target))
 
-    def predict(self, rows: Described, many: int = 0) -> tuple[Floats, Floats]:
-        mean, std = self.first.predict(rows, many=many)
-        other = self.second.predict(_plain(rows), False, many)[0] if self.second else mean
+    def _joint(self, predict: Predict, rows: Described, many: int) -> tuple[Floats, Floats]:
+        mean, std = predict(self.first, rows, True, many)
+        other = predict(self.second, _plain(rows), False, many)[0] if self.second else mean
         pooled = self.pooled.predict(rows, many) if self.pooled else None
         return self._with(((mean + other) / 2, std), pooled)
+
+    def predict(self, rows: Described, many: int = 0) -> tuple[Floats, Floats]:
+        return self._joint(Regression.predict, rows, many)
+
+    def latent(self, rows: Described) -> tuple[Floats, Floats]:
+        return self._joint(Regression.latent, rows, 0)
+
+    def covariance(self, rows: Described) -> Floats:
+        """The first's, scaled to the intervals that it shares with the pooled one."""
+        matrix, noise = self.first.covariance(rows)
+        if not self.pooled:
+            return matrix
+        scale = self.latent(rows)[1] / np.sqrt(matrix.diagonal() + noise)
+        return matrix * np.outer(scale, scale)
 
     def left_out(
         self, rows: Described, groups: Sequence[NDArray[np.intp]]

@@ -22,7 +22,6 @@ log = logging.getLogger(__name__)
 
 # Of several values for one compound, the lowest is its ground state's.
 ENERGIES = PER_ATOM
-VACANCY_ENERGIES = ("e_vac", "e_vac_min")
 LARGEST = 1e100
 
 
@@ -35,11 +34,16 @@ class Dataset:
 
     @classmethod
     def of(
-        cls, name: str, perovskites: list[Perovskite], heading: str, values: Floats
+        cls,
+        name: str,
+        perovskites: list[Perovskite] | None,
+        heading: str,
+        values: Floats,
+        features: Floats | None = None,
     ) -> "Dataset":
-        return cls(
-            Table(pd.DataFrame(index=range(len(values))), name), perovskites, {}, {heading: values}
-        )
+        table = Table(pd.DataFrame(index=range(len(values))), name)
+        columns = {} if features is None else {str(k): x for k, x in enumerate(features.T)}
+        return cls(table, perovskites, columns, {heading: values})
 
     def __len__(self) -> int:
         return len(self.table)

@@ -22,7 +22,7 @@ class Described:
     oxides     the lowest mixture of all the shipped competing phases
     hot        the same, when oxygen can escape into hot air
     e_form     the compound's own, from the starter table or from the potential
-    e_vac      a rule of thumb for an oxygen vacancy, in eV for each
+    reduction  a rule of thumb for an oxygen vacancy, in eV for each
     """
 
     shares: Floats
@@ -55,7 +55,7 @@ class Described:
     def guesses(self) -> dict[str, Floats]:
         """What a target might simply be, but for an offset. The best known come last."""
         e, found = self.energies, {"nothing": np.zeros(len(self))}
-        plain = "e_vac", "binaries", "strain", "oxides", "e_form"
+        plain = "reduction", "binaries", "strain", "oxides", "e_form"
         found |= {name: e[name] for name in plain if name in e}
         if "e_form" in e and "hot" in e:
             found["hot e_above_hull"] = e["e_form"] - e["hot"]
@@ -78,7 +78,7 @@ class Described:
         elif "e_form" in e:
             columns += [(e["e_form"] - e["binaries"]) / 0.1]
         if vacancy_scale:
-            columns += [e["e_vac"] / vacancy_scale]
+            columns += [e["reduction"] / vacancy_scale]
         scaled = [v / scale for v, scale in zip(self.sources.values(), source_scales, strict=True)]
         return np.column_stack(columns + scaled)
 

@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
@@ -205,3 +206,21 @@ def source_diagnostics(
         kolmogorov_smirnov(own.values, new.values).p,
         *_on_source(own, new),
     )
+
+
+def source_statement(
+    source: "Source", rows: "Described", results: Sequence[Mapping[str, float]]
+) -> str:
+    """Whether the source's transfer to these results holds; empty if none has its quantity."""
+    name = quantity(source.heading)
+    if not np.isfinite(values := np.array([each.get(name, np.nan) for each in results])).any():
+        return ""
+    found = source_diagnostics(source, rows, values)
+    tests = {
+        "Shapiro-Wilk": found.shapiro_wilk,
+        "Breusch-Pagan": found.breusch_pagan,
+        "Kolmogorov-Smirnov": found.kolmogorov_smirnov,
+    }
+    said = ", ".join(f"{test} {p:.2g}" for test, p in tests.items() if np.isfinite(p))
+    offset = f"Its offset is {found.offset:+.3f}." + f" p-values: {said}." * bool(said)
+    return f"{source.name} ({name}). {found.statement} {offset}"

@@ -1,13 +1,14 @@
-"""Regressions for a loop, in which each fit has a few rows more than the one before."""
+"""Fits for a loop, in which each fit has a few rows more than the one before."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 
 import numpy as np
 
 from perovflow.learning.description import Described
 from perovflow.learning.features import Floats
-from perovflow.learning.regression import Expectation, Regression
+from perovflow.learning.fit import Fit
+from perovflow.learning.regression import Expectation
+from perovflow.learning.surrogate import Describer
 
 TRAINING_ROWS = 800
 # Hyperparameters are tuned on so many of the first results. That makes most refits cheap, and a
@@ -16,17 +17,19 @@ LADDER = (6, 10, 14, 20, 30, 40, 50, 70, 100, 140, 200, 300, 450)
 
 
 class Fits:
-    def __init__(self, elements: Floats, expected: Mapping[str, Expectation]) -> None:
-        self.elements, self.expected = elements, expected
-        self._last: dict[str, tuple[object, Regression]] = {}
+    def __init__(
+        self, describer: Describer, expected: Mapping[str, Expectation], model: str
+    ) -> None:
+        self.describer, self.expected, self.model = describer, expected, model
+        self._last: dict[str, tuple[object, Fit]] = {}
 
     def _remembered(
         self,
         slot: str,
         rows: Described,
         values: Floats,
-        make: Callable[[Described, Floats], Regression],
-    ) -> Regression:
+        make: Callable[[Described, Floats], Fit],
+    ) -> Fit:
         key = values.tobytes(), rows.columns([1] * len(rows.sources)).round(4).tobytes()
         if slot not in self._last or self._last[slot][0] != key:
             self._last[slot] = key, make(rows, values)
@@ -39,20 +42,19 @@ class Fits:
         values: Floats,
         merit: Floats | None = None,
         tune: bool = True,
-    ) -> Regression:
+    ) -> Fit:
         """Fitted to every known value; or, of many, to the lowest in `merit` and an even sample."""
         known = np.flatnonzero(np.isfinite(values))
         tune = tune and len(known) >= LADDER[0]
         first = known[: max(n for n in LADDER if n <= len(known)) if tune else LADDER[-1]]
 
-        def afresh(rows: Described, values: Floats) -> Regression:
+        def afresh(rows: Described, values: Floats) -> Fit:
             expected = self.expected.get(name, Expectation())
-            return Regression.fit(rows, values, self.elements, expected, tune)
+            return self.describer.fit(rows, values, expected, self.model, tune)
 
         fit = self._remembered(f"{name} tuned", rows[first], values[first], afresh)
         if not len(known):
-            columns = rows.columns(fit.source_scales, fit.vacancy_scale)
-            return replace(fit, centre=columns.mean(axis=0))
+            return fit.centred_on(rows)
         if len(known) == len(first):
             return fit
         if len(known) > TRAINING_ROWS:

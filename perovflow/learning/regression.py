@@ -37,7 +37,7 @@ def _spread(values: Floats) -> float:
     return float(np.sqrt(np.mean(np.minimum(deviations, cap) ** 2)))
 
 
-def _best_guess(rows: Described, target: Floats, expected: Expectation) -> Expectation:
+def best_guess(rows: Described, target: Floats, expected: Expectation) -> Expectation:
     guesses = rows.guesses
     if len(target) < FEWEST_TO_JUDGE:
         return expected if expected.guess in guesses else Expectation()
@@ -46,7 +46,7 @@ def _best_guess(rows: Described, target: Floats, expected: Expectation) -> Expec
         # descriptors they leave half the error.
         return replace(expected, guess="nothing")
     factors = {1.0, 1e3, expected.factor}
-    options = [Expectation(name, f) for name in guesses if name != "e_vac" for f in factors]
+    options = [Expectation(name, f) for name in guesses if name != "reduction" for f in factors]
     # Another guess must do clearly better than the expected one; with few rows, far better.
     margin = 1 + 3 / math.sqrt(len(target))
     return min(
@@ -74,7 +74,7 @@ class Regression:
     source_scales: list[float]
     centre: Floats
     process: GaussianProcess
-    vacancy_scale: float = 0.0  # of the guess at e_vac, where that is a descriptor
+    vacancy_scale: float = 0.0  # of the guess at a vacancy's energy, where that is a descriptor
 
     @classmethod
     def fit(
@@ -85,7 +85,7 @@ class Regression:
         expected: Expectation,
         tune: bool = True,
     ) -> "Regression":
-        base = _best_guess(rows, target, expected)
+        base = best_guess(rows, target, expected)
         rest, count = target - base.factor * rows.guesses[base.guess], len(target)
         zeros = int((target == 0).sum())
         cut_off = zeros >= max(2, count / 100) and target.min() == 0 and len(set(target)) > 2
@@ -98,7 +98,7 @@ class Regression:
             unit = size or 1.0
         least = LEAST_SPREAD * base.vacancy
         scales = [max(_spread(values), least) / 3 or 1.0 for values in rows.sources.values()]
-        guessed = rows.energies.get("e_vac") if base.vacancy else None
+        guessed = rows.energies.get("reduction") if base.vacancy else None
         vacancy_scale = 0.0 if guessed is None else max(_spread(guessed), least) / 3
         centre = rows.columns(scales, vacancy_scale).sum(axis=0) / max(count, 1)
         offset, floor = float(np.median(rest)) if count else 0.0, 0.0 if cut_off else None
@@ -114,6 +114,12 @@ class Regression:
         inputs, old = self._inputs(rows), self.process
         process = GaussianProcess.fit(inputs, scaled, old.elements, limit, old.deviations, False)
         return replace(self, process=process)
+
+    def centred_on(self, rows: Described) -> "Regression":
+        """One that has seen no result has no rows of its own to be centred on."""
+        return replace(
+            self, centre=rows.columns(self.source_scales, self.vacancy_scale).mean(axis=0)
+        )
 
     @property
     def misses(self) -> Floats:

@@ -2,8 +2,10 @@
 
 import io
 import json
+import re
 import types
-from dataclasses import dataclass, fields, is_dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, fields, is_dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, Protocol, Union, get_args, get_origin, get_type_hints
@@ -18,12 +20,8 @@ from perovflow.files import write_whole
 from perovflow.learning.dataset import Dataset
 from perovflow.learning.features import Floats
 from perovflow.learning.gp import device
-from perovflow.learning.network import PaperNetwork
-from perovflow.learning.small.model import SmallModel
-from perovflow.learning.surrogate import Surrogate
-from perovflow.learning.vacancy_network import VacancyNetwork
 
-MODEL_FORMAT = 1
+MODEL_FORMAT = 2
 Arrays = dict[str, np.ndarray]
 
 
@@ -50,15 +48,8 @@ class Model:
     with_formulas: bool
     errors: list[dict[str, Any]]
     seen: Seen
-    # One of these. A kind of model needs a field, because a file may not name a class.
-    surrogate: Surrogate | None = None
-    network: PaperNetwork | None = None
-    vacancy_network: VacancyNetwork | None = None
-    small: SmallModel | None = None
-
-    @property
-    def predictor(self) -> Predictor:
-        return next(part for part in vars(self).values() if hasattr(part, "predict"))
+    kind: str  # which says what the predictor is, since a file may not name a class
+    predictor: Predictor
 
     @property
     def validation(self) -> pd.DataFrame:
@@ -105,14 +96,31 @@ def _built(kind: Any, value: Any, arrays: Any) -> Any:
     )
 
 
-def load_model(given: str | PathLike[str]) -> Model:
+def _from_format_1(text: str) -> dict[str, Any]:
+    """It had a field for each kind of predictor, and another name for one guess."""
+    renamed = re.sub(r'(?<="guess": )"e_vac"|"e_vac"(?=: "array)', '"reduction"', text)
+    model: dict[str, Any] = json.loads(renamed)["model"]
+    kinds = {"surrogate": "default", "small": "small", "network": "paper"}
+    parts = {
+        kind: model.pop(field)
+        for field, kind in (kinds | {"vacancy_network": "vacancy-paper"}).items()
+    }
+    return model | next({"kind": kind, "predictor": part} for kind, part in parts.items() if part)
+
+
+def read_model(given: str | PathLike[str], class_of: Callable[[str], type]) -> Model:
+    """`class_of` gives the predictor's class for each kind of model."""
     if not (path := Path(given).expanduser()).is_file():
         raise InputError(f"There is no file {path}.")
     try:
         with np.load(path, allow_pickle=False) as arrays:
-            saved = json.loads(arrays["json"].tobytes())
+            saved = json.loads(text := arrays["json"].tobytes().decode())
             if saved["format"] <= MODEL_FORMAT:
-                return _built(Model, saved["model"], arrays)
+                model = _from_format_1(text) if saved["format"] == 1 else saved["model"]
+                predictor = _built(class_of(model["kind"]), model["predictor"], arrays)
+                return replace(_built(Model, model, arrays), predictor=predictor)
+    except InputError:  # its surrogate is not installed
+        raise
     except Exception:  # NumPy's own message would suggest unpickling it
         raise InputError(f"{path} is damaged, or is not a model that `train` wrote.") from None
     raise InputError(

@@ -1,22 +1,29 @@
 """The default model: a regression on top of what is known already, and of any other sources."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from perovflow.chemistry.composition import Compositions
 from perovflow.learning.committee import Committee
-from perovflow.learning.dataset import VACANCY_ENERGIES, Dataset, per_ev
+from perovflow.learning.dataset import Dataset
 from perovflow.learning.description import Described
+from perovflow.learning.external import External
 from perovflow.learning.features import Floats, element_table
-from perovflow.learning.knowledge import Knowledge, shipped_knowledge
 from perovflow.learning.pooling import MOST_OWN, Pooled
+from perovflow.learning.priors import Knowledge, shipped_knowledge
+from perovflow.learning.registered import DEFAULT
 from perovflow.learning.regression import Expectation, Regression
 from perovflow.learning.threads import shares, side_by_side
 from perovflow.tables.columns import quantity
+from perovflow.thermo.units import per_ev
 
 CHUNK = 20_000  # rows described at a time
+REDUCTION = "reduction"  # the guess at an oxygen vacancy's energy
+
+# From a column's heading, the name of the shipped guess at it; empty if there is none.
+GuessAt = Callable[[str], str]
 
 
 @dataclass(frozen=True)
@@ -43,25 +50,36 @@ class Describer:
     sources: list[Source]
 
     @classmethod
-    def of_compounds(cls, sources: Sequence[Dataset] = (), starter: bool = True) -> "Describer":
-        return cls(shipped_knowledge(starter), np.zeros(0), np.zeros(0), [])._with(sources)
+    def of_compounds(
+        cls, sources: Sequence[Dataset], starter: bool, guess_at: GuessAt
+    ) -> "Describer":
+        blank = cls(shipped_knowledge(starter), np.zeros(0), np.zeros(0), [])
+        return blank._with(sources, guess_at)
+
+    @classmethod
+    def of_features(
+        cls, centres: Floats, scales: Floats, sources: Sequence[Dataset]
+    ) -> "Describer":
+        return cls(None, centres, scales, [])._with(sources, lambda heading: "")
 
     @classmethod
     def of(
-        cls, rows: Dataset, sources: Sequence[Dataset] = (), starter: bool = True
+        cls, rows: Dataset, sources: Sequence[Dataset], starter: bool, guess_at: GuessAt
     ) -> "Describer":
         knowledge = None if rows.perovskites is None else shipped_knowledge(starter)
         spreads = rows.matrix.std(axis=0)
         scales = np.where(spreads > 1e-12 * np.abs(rows.matrix).max(axis=0), spreads / 2, 1)
-        return cls(knowledge, rows.matrix.mean(axis=0), scales, [])._with(sources)
+        return cls(knowledge, rows.matrix.mean(axis=0), scales, [])._with(sources, guess_at)
 
-    def _with(self, sources: Sequence[Dataset]) -> "Describer":
+    def _with(self, sources: Sequence[Dataset], guess_at: GuessAt) -> "Describer":
         learnt = []
         for number, rows in enumerate(sources, 1):
-            factor = per_ev(rows.heading)
-            expected = Expectation(quantity(rows.heading)) if factor else Expectation()
-            if quantity(rows.heading) in VACANCY_ENERGIES:
-                expected = Expectation("e_vac", vacancy=True)
+            factor, guess = per_ev(rows.heading), guess_at(rows.heading)
+            expected = (
+                Expectation(guess, vacancy=guess == REDUCTION)
+                if factor and guess
+                else Expectation()
+            )
             base = self._base(_compositions(rows), rows.matrix)
             fit = Regression.fit(
                 base, values := rows.target / (factor or 1), self.elements, expected
@@ -75,23 +93,30 @@ class Describer:
     def elements(self) -> Floats:
         return self.knowledge.elements if self.knowledge else element_table()[:, :0]
 
-    def expected(self, heading: str) -> Expectation:
-        """The first source of the same quantity, or else the shipped guess."""
+    def expected(self, heading: str, guess: str) -> Expectation:
+        """The first source of the same quantity, or else the shipped `guess` at it."""
         same = [s.name for s in self.sources if quantity(s.heading) == quantity(heading)]
         factor = per_ev(heading)
-        if quantity(heading) in VACANCY_ENERGIES and self.knowledge:
-            return Expectation([*same, "e_vac"][0], factor or 1, vacancy=True)
-        if same or not (factor and self.knowledge):
+        if guess == REDUCTION and self.knowledge:
+            return Expectation([*same, guess][0], factor or 1, vacancy=True)
+        if same or not (guess and factor and self.knowledge):
             return Expectation(same[0], factor or 1) if same else Expectation()
-        own = quantity(heading)
-        return Expectation(
-            own if self.knowledge.starter else {"e_form": "binaries"}.get(own, "strain"), factor
-        )
+        without_starter = {"e_form": "binaries"}.get(guess, "strain")
+        return Expectation(guess if self.knowledge.starter else without_starter, factor)
 
-    def committee(self, rows: Described, target: Floats, heading: str) -> Committee:
-        expected = self.expected(heading)
-        alone = Committee.fit(rows, target, self.elements, expected)
-        return alone.joined(self._pooled(rows, target, expected))
+    def fit(
+        self,
+        rows: Described,
+        target: Floats,
+        expected: Expectation,
+        model: str = DEFAULT,
+        tune: bool = True,
+    ) -> Committee | External:
+        """The surrogate of that name. Without `tune` the default has its usual hyperparameters."""
+        if model != DEFAULT:
+            return External.fit(model, rows, target, expected)
+        alone = Committee.fit(rows, target, self.elements, expected, tune)
+        return alone.joined(self._pooled(rows, target, expected) if tune else None)
 
     def _pooled(self, rows: Described, target: Floats, expected: Expectation) -> Pooled | None:
         """With the first source of the same vacancy energy, if its rows are as doped as these."""
@@ -102,7 +127,7 @@ class Describer:
         if not self.knowledge or len(self.feature_scales) or doped[0] != doped[1]:
             return None
         borrowed = source.rows, source.values * expected.factor
-        return Pooled.fit(rows, target, borrowed, self.elements, replace(expected, guess="e_vac"))
+        return Pooled.fit(rows, target, borrowed, self.elements, replace(expected, guess=REDUCTION))
 
     def _scaled(self, features: Floats) -> Floats:
         return (features - self.feature_centres) / self.feature_scales
@@ -140,12 +165,13 @@ def chunks(count: int) -> list[np.ndarray]:
 @dataclass(frozen=True)
 class Surrogate:
     describer: Describer
-    committee: Committee
+    # One of these two. A file may not name a class, so each has a field.
+    committee: Committee | None = None
+    external: External | None = None
 
     @classmethod
-    def fit(cls, rows: Dataset, describer: Describer) -> "Surrogate":
-        described = describer.describe_rows(rows)
-        return cls(describer, describer.committee(described, rows.target, rows.heading))
+    def of(cls, describer: Describer, fit: Committee | External) -> "Surrogate":
+        return cls(describer, external=fit) if isinstance(fit, External) else cls(describer, fit)
 
     def predict(self, rows: Dataset, many: int = 0) -> tuple[Floats, Floats]:
         """Means and standard deviations. `many` is the size of the whole job."""
@@ -156,13 +182,15 @@ class Surrogate:
     ) -> tuple[Floats, Floats]:
         """The same, of arrays."""
         many, describer = max(many, len(features)), self.describer
-        fits = [self.committee.first, *(source.regression for source in describer.sources)]
-        if describer.knowledge and not any(fit.base.vacancy for fit in fits):
+        fit = self.committee or self.external
+        assert fit is not None
+        bases = [fit.base, *(source.regression.base for source in describer.sources)]
+        if describer.knowledge and not any(base.vacancy for base in bases):
             describer = replace(describer, knowledge=replace(describer.knowledge, vacancies=False))
 
         def scored(part: slice) -> tuple[Floats, Floats]:
             some = None if compositions is None else compositions[part]
-            return self.committee.predict(describer.describe(some, features[part], many), many)
+            return fit.predict(describer.describe(some, features[part], many), many)
 
         means, stds = np.hstack(side_by_side(scored, shares(len(features))))
         return means, stds

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from perovflow.chemistry.families import family
+from perovflow.chemistry.stoichiometries import family
 from perovflow.learning.dataset import Dataset
 from perovflow.learning.features import Floats
 from perovflow.learning.gp import Z_90

@@ -6,12 +6,13 @@ import statistics
 import numpy as np
 import pandas as pd
 
-from perovflow.campaign.destinations import writes
+from perovflow.commands.destinations import writes
+from perovflow.commands.training import model_of, training_rows
 from perovflow.errors import InputError
 from perovflow.files import Where
 from perovflow.learning.dataset import Dataset
-from perovflow.learning.vacancy_network import FEATURES, VacancyNetwork
-from perovflow.studies.training import model_of, training_rows, validated_vacancy_network
+from perovflow.papers.trainers import validated_vacancy_network
+from perovflow.papers.vacancy_network import FEATURES, VacancyNetwork
 from perovflow.tables.reading import Tabular
 from perovflow.tables.writing import write_table
 

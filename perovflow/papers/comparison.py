@@ -8,19 +8,19 @@ import numpy as np
 import pandas as pd
 from joblib import Parallel, cpu_count, delayed
 
-from perovflow.campaign.destinations import writes
+from perovflow.commands.destinations import writes
 from perovflow.errors import InputError, did_you_mean
-from perovflow.figures.canvas import save_figure
-from perovflow.figures.small_data import curve_figure, parity_figure, shap_figure
 from perovflow.files import Where
 from perovflow.learning.dataset import Dataset, dataset, numeric_columns
-from perovflow.learning.small.bench import MODELS, Bench, indicators
 from perovflow.learning.small.model import MOST_ROWS, group_heading, labels
-from perovflow.learning.small.selection import require_shap, shap_values
-from perovflow.learning.small.splits import Split, column_split, random_splits
 from perovflow.learning.validation import errors
+from perovflow.papers.bench import MODELS, Bench, indicators
+from perovflow.papers.comparison_figures import curve_figure, parity_figure, shap_figure
+from perovflow.papers.feature_selection import require_shap, shap_values
+from perovflow.papers.splits import Split, column_split, random_splits
+from perovflow.reporting.canvas import save_figure
+from perovflow.settings import names
 from perovflow.structures.glossary import needs_dft
-from perovflow.studies.training import names
 from perovflow.tables.reading import Table, Tabular, read_table
 from perovflow.tables.writing import write_table
 

@@ -8,7 +8,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from perovflow.campaign.destinations import writes
+from perovflow.commands import training
+from perovflow.commands.destinations import writes
+from perovflow.commands.training import load_model
 from perovflow.errors import InputError
 from perovflow.files import Where
 from perovflow.learning.bayesian import Posterior, student_t_comparison
@@ -24,8 +26,8 @@ from perovflow.learning.diagnostics import (
     kolmogorov_smirnov,
     prejudged,
 )
-from perovflow.learning.saving import Model, load_model
-from perovflow.studies import training
+from perovflow.learning.registered import SURROGATES
+from perovflow.learning.saving import Model
 from perovflow.tables.columns import quantity
 from perovflow.tables.reading import Table, Tabular, read_table
 from perovflow.tables.writing import write_table
@@ -137,7 +139,7 @@ def _judged(own: Residuals, new: Residuals, posterior: Posterior) -> tuple[Verdi
 
 
 def _model(given: Model | Where, train: Tabular, target: str, skip: bool, seed: int) -> Model:
-    if isinstance(given, str) and given in training.KINDS and not Path(given).is_file():
+    if isinstance(given, str) and given in SURROGATES.built_in and not Path(given).is_file():
         if not target:
             raise InputError(f"Name the target, so that a {given} model can be trained.")
         return training.train(train, target, model=given, skip_bad_rows=skip, seed=seed)

@@ -7,12 +7,12 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from perovflow.campaign.destinations import writes
 from perovflow.chemistry.composition import Perovskite
 from perovflow.chemistry.elements import LOWEST_VALENCE, radius
-from perovflow.chemistry.families import A_ELEMENTS, B_ELEMENTS, family
 from perovflow.chemistry.formulas import compound_counts
 from perovflow.chemistry.listing import has_site_columns, perovskite_rows, read_each
+from perovflow.chemistry.stoichiometries import A_ELEMENTS, B_ELEMENTS, family
+from perovflow.commands.destinations import writes
 from perovflow.errors import InputError
 from perovflow.files import Where
 from perovflow.tables.reading import Tabular, read_table

@@ -10,21 +10,22 @@ from itertools import combinations_with_replacement, product
 import numpy as np
 import pandas as pd
 
-from perovflow.campaign.destinations import writes
 from perovflow.chemistry.composition import Compositions, Occupancy, Perovskite
 from perovflow.chemistry.elements import LOWEST_VALENCE, cation, radius
 from perovflow.chemistry.formulas import parse_formula
 from perovflow.chemistry.screening import Screens, balance
+from perovflow.commands.destinations import writes
+from perovflow.commands.training import load_model
 from perovflow.errors import InputError
-from perovflow.figures import scans as figures
-from perovflow.figures.canvas import save_figure
 from perovflow.files import Where
 from perovflow.learning.dataset import Dataset
 from perovflow.learning.features import Floats
-from perovflow.learning.saving import Model, load_model
+from perovflow.learning.saving import Model
 from perovflow.learning.surrogate import chunks
-from perovflow.learning.vacancy_network import FEATURES, site_averages
-from perovflow.studies.training import names
+from perovflow.papers import scan_figures as figures
+from perovflow.papers.vacancy_network import FEATURES, VacancyNetwork, site_averages
+from perovflow.reporting.canvas import save_figure
+from perovflow.settings import names
 from perovflow.tables.writing import write_table
 
 log = logging.getLogger(__name__)
@@ -72,7 +73,7 @@ def _about(perovskites: Sequence[Perovskite], found: Floats) -> dict[str, object
 
 
 def _grid(model: Model, b: Occupancy, steps: int) -> pd.DataFrame:
-    if not (network := model.vacancy_network):
+    if not isinstance(network := model.predictor, VacancyNetwork):
         raise InputError(
             "The grid is of site averages, not compounds, so it needs a vacancy-paper model."
         )

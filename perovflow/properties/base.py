@@ -48,7 +48,9 @@ class Property:
 
     def work(self, compounds: Sequence[tuple[Counts, int]], study: Study) -> list[Work]:
         """What its recipe is likely to ask for, given each compound's composition and atoms."""
-        return [Work(study.engine, "property", atoms, self.cost) for _, atoms in compounds if self.cost]
+        return [
+            Work(study.engine, "property", atoms, self.cost) for _, atoms in compounds if self.cost
+        ]
 
     def settings(self, study: Study) -> str:
         """Names what a stored value rests on, beside the engine."""
@@ -66,7 +68,9 @@ class Property:
     def _changes(self, compound: Calculation, value: Any) -> dict[str, Any]:
         """The fields of the compound's record that hold the recipe's value, or None."""
         others = {k: v for k, v in compound.properties.items() if k != self.name}
-        values = value if isinstance(value, Mapping) else {} if value is None else {self.name: value}
+        values = (
+            value if isinstance(value, Mapping) else {} if value is None else {self.name: value}
+        )
         if not all(map(math.isfinite, values.values())):
             raise NoResult("its recipe gave a number that is not finite")
         return {"properties": others | {name: float(number) for name, number in values.items()}}
@@ -81,13 +85,17 @@ class Property:
             label = self.label[0].lower() + self.label[1:]
             changes, cause = self._changes(compound, None), f"no {label}: {why}"
         derivation = Derivation(settings=self.settings(study), cause=cause)
-        return compound.updated(**changes, derivations=compound.derivations | {self.name: derivation})
+        return compound.updated(
+            **changes, derivations=compound.derivations | {self.name: derivation}
+        )
 
     def withdrawn(self, compound: Calculation) -> Calculation:
         """The compound as it was before the recipe had run."""
         others = {name: each for name, each in compound.derivations.items() if name != self.name}
         return compound.updated(**self._changes(compound, None), derivations=others)
 
-    def columns(self, compound: Calculation, study: Study, results: Sequence[Row]) -> dict[str, Any]:
+    def columns(
+        self, compound: Calculation, study: Study, results: Sequence[Row]
+    ) -> dict[str, Any]:
         """What `compute` lists of it. `results` are the study's other finished calculations."""
         return {self.name: compound.properties.get(self.name, getattr(compound, self.name, None))}

@@ -1,4 +1,4 @@
-"""The formation energy for each dopant. A campaign over dopants' sites measures it from its host."""
+"""The formation energy for each dopant, which a campaign over sites measures from its host."""
 
 from perovflow.properties.base import Property
 from perovflow.thermo.dopants import DOPANT_ENERGY

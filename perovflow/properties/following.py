@@ -25,7 +25,9 @@ def follow_property(
 
     assert wanted.recipe is not None
     # A value of other settings must not stand while the new one is being computed.
-    if (stale := compound.derivations.get(wanted.name)) and stale.settings != wanted.settings(study):
+    if (stale := compound.derivations.get(wanted.name)) and stale.settings != wanted.settings(
+        study
+    ):
         (before,) = runner.database.get([compound.id])
         runner.record([wanted.withdrawn(before)])
     runner.follow(study, wanted.recipe(compound, study), store)

@@ -3,18 +3,18 @@
 The study's option `hull` is the `ResultHull` of its engine.
 """
 
-from perovflow.files import Where
-from perovflow.thermo.sources import phase_source
-from perovflow.workflows.competing_phases import PhaseSource
 from collections.abc import Sequence
 from typing import Any
 
+from perovflow.files import Where
 from perovflow.properties.base import Counts, Property
 from perovflow.records import Calculation, Quantity
 from perovflow.structures.prototypes import atoms_in_type
 from perovflow.thermo.heights import ResultHull, Row, counts_of
 from perovflow.thermo.phases import Phase
+from perovflow.thermo.sources import phase_source
 from perovflow.thermo.stability import Conditions
+from perovflow.workflows.competing_phases import PhaseSource
 from perovflow.workflows.costs import Work
 from perovflow.workflows.recipes import Recipe
 from perovflow.workflows.study import Study
@@ -64,7 +64,9 @@ class HullHeight(Property):
     def stored(self, compound: Calculation, value: Any, study: Study) -> Calculation:
         return compound
 
-    def columns(self, compound: Calculation, study: Study, results: Sequence[Row]) -> dict[str, Any]:
+    def columns(
+        self, compound: Calculation, study: Study, results: Sequence[Row]
+    ) -> dict[str, Any]:
         hull: ResultHull = study.options["hull"]
         hull.learn(row for row in results if row["kind"] == "phase")
         return {self.name: None} | hull.columns([vars(compound)])[0]

@@ -43,7 +43,9 @@ def of_compounds(names: Iterable[str], engine: Engine) -> list[Property]:
     if DOPANT_FORMATION_ENERGY in found:
         raise InputError(f"{DOPANT_FORMATION_ENERGY.name} needs a campaign over dopants' sites.")
     for each in (each for each in found if engine.origin not in each.engines):
-        known, needed = ("A potential", "vasp or gpaw") if "dft" in each.engines else ("DFT", "potential")
+        known, needed = (
+            ("A potential", "vasp or gpaw") if "dft" in each.engines else ("DFT", "potential")
+        )
         raise InputError(f"{known} knows no {each.label.lower()}. Use the engine {needed}.")
     return found
 

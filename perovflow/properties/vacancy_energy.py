@@ -45,7 +45,9 @@ class VacancyEnergy(Property):
         """The raw differences are stored, since a lower O2 may yet arrive."""
         return {"vacancies": value}
 
-    def columns(self, compound: Calculation, study: Study, results: Sequence[Row]) -> dict[str, Any]:
+    def columns(
+        self, compound: Calculation, study: Study, results: Sequence[Row]
+    ) -> dict[str, Any]:
         found = {name: compound.properties.get(name) for name in SUMMARY}
         return found | {"measured_from": compound.measured_from}
 

@@ -9,8 +9,8 @@ import pandas as pd
 
 from perovflow.records import FAILURES
 from perovflow.reporting.failures import failures
-from perovflow.reporting.snapshot import COMPARABLE, DOPANT, Snapshot
-from perovflow.reporting.wording import ORIGINS, counted, counted
+from perovflow.reporting.snapshot import COMPARABLE, Snapshot
+from perovflow.reporting.wording import ORIGINS
 
 RANKED = 1000
 

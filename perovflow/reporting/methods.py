@@ -1,12 +1,12 @@
 """The methods paragraph, from the stored settings and from what the calculations recorded."""
 
-from perovflow.properties.vacancy_energy import VACANCY_ENERGY
 from collections.abc import Iterator, Mapping
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from perovflow.engines.calculators import BUILT_IN
+from perovflow.properties.vacancy_energy import VACANCY_ENERGY
 from perovflow.records import Calculation
 from perovflow.reporting.privacy import public
 from perovflow.reporting.snapshot import DOPANT, HULL, Snapshot
@@ -164,9 +164,10 @@ class Methods:
         conditions = self.seen.settings.get("conditions") or {}
         kelvin = conditions.get("temperature")
         gas = f"open to oxygen at {kelvin:g} K and {conditions['po2']:g} atm" if kelvin else ""
+        caveat = ", so true heights may be greater" * (not self.seen.hull_is_complete)
         yield (
             f"The convex hull, {gas or 'at 0 K'}, is of the campaign's own results and of "
-            f"{self.seen.phase_set}{', so true heights may be greater' * (not self.seen.hull_is_complete)}."
+            f"{self.seen.phase_set}{caveat}."
         )
         if gas:
             yield "Heights are in eV for each cation."
@@ -177,7 +178,10 @@ class Methods:
             if one := self.seen.whole.get(judged.calculation):
                 by_engine.setdefault(judged.engine, []).append(one)
         for engine, (one, *more) in by_engine.items():
-            tests = "the potential searched orderings, tilts and other structure types, and computed phonons"
+            tests = (
+                "the potential searched orderings, tilts and other structure types, "
+                "and computed phonons"
+            )
             if DOPANT in self.seen.goal.objectives:
                 tests = "each was relaxed from shaken starts, and again with its dopants undone"
             yield f"To verify {counted(1 + len(more), 'candidate')}, {tests}."

@@ -2,7 +2,6 @@
 
 import gzip
 import json
-import warnings
 from base64 import b64encode
 from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
@@ -14,13 +13,8 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
-from perovflow.campaign.destinations import writes
-from perovflow.campaign.location import campaign_folder
-from perovflow.errors import InputError
-from perovflow.figures.canvas import FORMATS, save_figure
-from perovflow.files import Where, write_whole
 from perovflow.reporting import summary, wording
-from perovflow.reporting.charts.chart import Chart, arranged, style
+from perovflow.reporting.charts.chart import Chart, arranged
 from perovflow.reporting.charts.composition import composition
 from perovflow.reporting.charts.dopants import dopants
 from perovflow.reporting.charts.failures import causes
@@ -31,7 +25,7 @@ from perovflow.reporting.listings import listings
 from perovflow.reporting.methods import Methods, flattened
 from perovflow.reporting.privacy import masked
 from perovflow.reporting.scenes import scenes
-from perovflow.reporting.snapshot import Snapshot, snapshot
+from perovflow.reporting.snapshot import Snapshot
 
 ASSETS = Path(__file__).with_name("assets")
 SCRIPTS = ("text.js", "tables.js", "charts.js", "viewer.js", "page.js")
@@ -47,7 +41,7 @@ CHARTS: dict[str, Callable[[Snapshot], Iterable[Chart]]] = {
 OF_RESULTS = ("progress", "predictions", "composition", "stability")
 
 
-def _charts(seen: Snapshot) -> dict[str, list[Chart]]:
+def charts_of(seen: Snapshot) -> dict[str, list[Chart]]:
     charts = {section: arranged(draw(seen)) for section, draw in CHARTS.items()}
     for chart in chain.from_iterable(charts[section] for section in OF_RESULTS):
         if chart.name != "budget":  # which counts candidates, with or without a result
@@ -63,7 +57,7 @@ def _packed(data: dict[str, Any]) -> Markup:
     return Markup(text.replace("<", r"\u003c"))
 
 
-def _html(seen: Snapshot, charts: dict[str, list[Chart]]) -> str:
+def html(seen: Snapshot, charts: dict[str, list[Chart]]) -> str:
     pictures = {chart.name: chart.embedded() for section in charts.values() for chart in section}
     tables, structures = listings(seen), scenes(seen)
     script = "\n".join((ASSETS / name).read_text("utf-8") for name in SCRIPTS)
@@ -96,38 +90,3 @@ def _html(seen: Snapshot, charts: dict[str, list[Chart]]) -> str:
         script=Markup(script),
         script_hash=b64encode(sha256(script.encode()).digest()).decode(),
     )
-
-
-def _check(figures: Path | None, format: str) -> None:
-    if format not in FORMATS:
-        raise InputError(f"Figures are saved as {', '.join(FORMATS)}, not as '{format}'.")
-    if figures and figures.exists() and not figures.is_dir():
-        raise InputError(f"Cannot save the figures in {figures}: it is not a folder.")
-
-
-@writes(output="page")
-def report(
-    directory: Where,
-    output: Where | None = None,
-    figures: Where | None = None,
-    format: str = "png",
-) -> Path:
-    """Writes the page, by default as report.html in the campaign's folder, and returns its path.
-
-    The folder `figures` also gets each figure as a file of this `format`: png, svg or pdf.
-    """
-    page = Path(output or campaign_folder(directory) / "report.html").expanduser()
-    folder = None if figures is None else Path(figures).expanduser()
-    _check(folder, format := format.strip(". ").lower())
-    seen = snapshot(directory)
-    with style(), warnings.catch_warnings():
-        # A cause may be in any script. The page's table has it whole.
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        charts = _charts(seen)
-        page.parent.mkdir(exist_ok=True)
-        write_whole(page, _html(seen, charts).encode(errors="replace"))
-        if folder:
-            folder.mkdir(parents=True, exist_ok=True)
-            for chart in chain.from_iterable(charts.values()):
-                save_figure(chart.figure, folder / f"{chart.name}.{format}")
-    return page

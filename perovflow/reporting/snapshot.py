@@ -1,13 +1,5 @@
 """All that a report shows of a campaign, read at one moment. Reading changes nothing."""
 
-from perovflow.campaign.loading import load_campaign
-from perovflow.campaign.picks import goal_of
-from perovflow.campaign.results import COLUMNS, DEFECT_COLUMNS, calculations_table, empty_hull, ranked
-from perovflow.campaign.store import open_campaign
-from perovflow.properties.registry import BUILT_IN
-from perovflow.records import FAILURES
-from perovflow.thermo.heights import ResultHull
-from perovflow.thermo.stability import Conditions
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -18,13 +10,26 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from perovflow.campaign.location import campaign_file, campaign_folder
+from perovflow.campaign.file.loading import load_campaign
+from perovflow.campaign.file.location import campaign_file, campaign_folder
+from perovflow.campaign.file.picks import goal_of
+from perovflow.campaign.results import (
+    COLUMNS,
+    DEFECT_COLUMNS,
+    calculations_table,
+    empty_hull,
+    ranked,
+)
+from perovflow.campaign.store import open_campaign
 from perovflow.files import Where
-from perovflow.learning.goal import Goal, pareto
-from perovflow.records import Calculation, CampaignRecord, Findings, Judgement
+from perovflow.learning.goal import Goal
+from perovflow.properties.registry import BUILT_IN
+from perovflow.records import FAILURES, Calculation, CampaignRecord, Findings, Judgement
 from perovflow.reporting.privacy import masked, public
 from perovflow.reporting.wording import Quantity, attributed
-from perovflow.stores.database import ADDRESS_FILE, Database
+from perovflow.stores.database import ADDRESS_FILE
+from perovflow.thermo.heights import ResultHull
+from perovflow.thermo.stability import Conditions
 
 OPEN = ["waiting", "running", "cancelled"]
 # What `export` leaves out and the figures need.
@@ -68,7 +73,7 @@ class Snapshot:
         return public(self.record.settings)
 
     @cached_property
-    def seen.described[self] -> dict[str, Quantity]:
+    def described(self) -> dict[str, Quantity]:
         """Each property's title and true unit."""
         return _quantities(self.record)
 
@@ -156,7 +161,7 @@ class Snapshot:
     def results_within(self, symbols: set[str]) -> Iterable[dict[str, Any]]:
         """The finished calculations that a hull of these elements may learn."""
         rows = self.table[self.table["state"].isin(["done", *FAILURES])]
-        rows = rows.astype({"e_form": object}).replace({"e_form": {np.nan: None}})
+        rows = rows.assign(e_form=rows["e_form"].astype(object).where(rows["e_form"].notna(), None))
         rows = rows[[not s or symbols.issuperset(chain(s["A"], s["B"])) for s in rows["sites"]]]
         return rows.assign(scheme_id=rows["scheme"]).to_dict("records")  # type: ignore[return-value]
 
@@ -184,10 +189,15 @@ def _tidied(table: pd.DataFrame, record: CampaignRecord) -> pd.DataFrame:
 def _planned(where: Where) -> Snapshot:
     campaign = load_campaign(where)
     record = CampaignRecord(
-        key="", settings=campaign.model_dump(mode="json"), engine=campaign.engine.label, quantities=campaign.quantities
+        key="",
+        settings=campaign.model_dump(mode="json"),
+        engine=campaign.engine.label,
+        quantities=campaign.quantities,
     )
     table = pd.DataFrame(columns=[*COLUMNS, *MORE])
-    return Snapshot(campaign_folder(where).absolute(), record, Findings(key=""), _tidied(table, record))
+    return Snapshot(
+        campaign_folder(where).absolute(), record, Findings(key=""), _tidied(table, record)
+    )
 
 
 def snapshot(where: Where) -> Snapshot:

@@ -9,7 +9,7 @@ import numpy as np
 from perovflow.records import FAILURES
 from perovflow.reporting.charts.predictions import FEWEST, covered
 from perovflow.reporting.snapshot import HULL, ON_HULL, OPEN, Snapshot
-from perovflow.reporting.wording import attributed, counted, counted, listed, rounded
+from perovflow.reporting.wording import attributed, counted, listed, rounded
 
 LEADERS = 3
 

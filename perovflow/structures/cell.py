@@ -3,7 +3,7 @@
 import math
 import re
 from fractions import Fraction
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
@@ -49,6 +49,7 @@ Ordering = Annotated[
 class Orderings(Settings):
     """A named ordering applies where a site is two elements 1:1; other mixtures are dispersed."""
 
+    section: ClassVar[str] = "ordering"
     A: Ordering = Field("dispersed", description="On the twelve-coordinated site.")
     B: Ordering = Field("dispersed", description="On the octahedral site.")
 
@@ -67,6 +68,7 @@ class Orderings(Settings):
 class Cell(Settings):
     """The supercell. A composition is never rounded to fit it."""
 
+    section: ClassVar[str] = "cell"
     atoms: int | None = Field(
         None,
         ge=5,
@@ -106,7 +108,7 @@ class Cell(Settings):
     @property
     def choices(self) -> dict[str, object]:
         """What sets its starts apart from the default's."""
-        return self.model_dump(include={"tilt", "ordering"}, exclude_defaults=True)
+        return self.departures(exclude={"atoms", "max_atoms"})
 
     @property
     def waves(self) -> tuple[Wave, ...]:

@@ -1,8 +1,7 @@
 """Chooses the sites of a host that dopants may take."""
 
-from typing import ClassVar
 from collections import Counter
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 from ase import Atoms

@@ -1,10 +1,8 @@
 """Competing phases that a user brings: a table, or a file of pymatgen entries."""
 
-from dataclasses import replace
-from perovflow.thermo.phases import Phase
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import combinations, compress
 from os import PathLike
 from pathlib import Path

@@ -28,7 +28,9 @@ def _range(name: str, first: float, last: float, step: float | None) -> list[flo
     if not 0 < count < MOST_POINTS:
         raise InputError(f"{name}: that range has no steps, or over {MOST_POINTS:,}.")
     # The last point is the range's end, even where the steps would miss it.
-    values = np.append(first + np.sign(last - first) * step * np.arange(math.ceil(count - 1e-9)), last)
+    values = np.append(
+        first + np.sign(last - first) * step * np.arange(math.ceil(count - 1e-9)), last
+    )
     return [float(f"{value:.6g}") for value in (10**values if logarithmic else values)]
 
 
@@ -47,4 +49,6 @@ def grid(temperature: Points | None, po2: Points) -> list[Conditions]:
     kelvins = [None] if temperature is None else _points("temperature", temperature)
     if not 0 < len(kelvins) * len(pressures := _points("po2", po2)) <= MOST_POINTS:
         raise InputError(f"Give from 1 to {MOST_POINTS:,} points of temperature and pressure.")
-    return [validated(Conditions, {"temperature": t, "po2": p}) for t, p in product(kelvins, pressures)]
+    return [
+        validated(Conditions, {"temperature": t, "po2": p}) for t, p in product(kelvins, pressures)
+    ]

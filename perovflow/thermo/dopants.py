@@ -1,14 +1,13 @@
 """A dopant's formation energy, and the chemical potentials that it is measured from."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from perovflow.records import Calculation
-from perovflow.thermo.corrections import corrections_by_element, hubbard_metals
-from collections.abc import Mapping
 
 import numpy as np
 from ase.data import atomic_numbers
 
+from perovflow.records import Calculation
+from perovflow.thermo.corrections import corrections_by_element, hubbard_metals
 from perovflow.thermo.hull import OXYGEN, Hull, Mixtures
 
 DOPANT_ENERGY = "e_dopant"

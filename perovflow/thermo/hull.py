@@ -69,7 +69,10 @@ class Mixtures:
 
     def counts(self) -> list[dict[str, float]]:
         symbols = [chemical_symbols[z] for z in self.numbers]
-        return [{e: x for e, x in zip(symbols, row, strict=True) if x} for row in self.fractions.tolist()]
+        return [
+            {e: x for e, x in zip(symbols, row, strict=True) if x}
+            for row in self.fractions.tolist()
+        ]
 
     @property
     def oxygen(self) -> Floats:

@@ -35,7 +35,7 @@ def offsets_from_2020(competitors: Competitors, mixtures: Mixtures) -> Floats:
 
 
 def off_2020(competitors: Competitors, cations: Collection[str]) -> str:
-    """Why these phases are not on the 2020 scale for compounds of these cations, if they are not."""
+    """Why these phases are off the 2020 scale for compounds of these cations, if they are."""
     if (cause := conflict(MP_2020, competitors.labels)) or "corrections" in competitors.labels:
         return cause
     differences, symbols = _beside_2020(competitors)[1], sorted(cations)

@@ -1,8 +1,8 @@
 """How far a compound lies above its competitors, in a closed system or one open to oxygen."""
 
-from typing import ClassVar
 from dataclasses import dataclass
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 from ase.data import chemical_symbols

@@ -1,1 +1,1 @@
-"""The steps of a calculation, by themselves and as a jobflow flow."""
+"""Recipes, the runner that takes them through a store, and their jobflow flows."""

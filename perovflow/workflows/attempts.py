@@ -1,21 +1,11 @@
 """A calculation's attempts: the task that an executor gets, and the record once that has ended."""
 
-import logging
-from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, Self
 
-from perovflow.campaign.calculations import Calculations
-from perovflow.campaign.energies import save_results
-from perovflow.engines.base import Engine
-from perovflow.errors import InputError
-from perovflow.execution.base import Ended, Executor
+from perovflow.execution.base import Ended
+from perovflow.execution.outcomes import outcomes
 from perovflow.records import Attempt, Calculation, Ending, Task, now
 from perovflow.stores.database import Database
-from perovflow.thermo.formation import usable_references
-from perovflow.thermo.references import shipped_energy
-from perovflow.execution.outcomes import outcomes, restore_outcomes
-
 
 MORE_TIME = 2  # the factor on an attempt's time, after one that ran out of it
 UNFINISHED: dict[str, Ending] = {"cut_short": "out_of_time", "not_started": "crashed"}

@@ -1,7 +1,5 @@
 """Gathers competing phases, from whichever source is named. Every hull gets them here."""
 
-from perovflow.thermo.heights import ResultHull
-from perovflow.thermo.stability import Conditions
 import json
 import logging
 from collections.abc import Iterable
@@ -15,8 +13,10 @@ from perovflow.engines.potential import Potential
 from perovflow.errors import InputError, SchemeError
 from perovflow.files import write_whole
 from perovflow.records import PhaseSet, digest
+from perovflow.thermo.heights import ResultHull
 from perovflow.thermo.phases import OFFLINE_CATIONS, Phase, System, hull_of, shipped_phases
 from perovflow.thermo.sources import OFFLINE, ONLINE, phase_source
+from perovflow.thermo.stability import Conditions
 
 if TYPE_CHECKING:
     from perovflow.thermo.competitors import Competitors
@@ -76,7 +76,7 @@ class PhaseSource:
     """The competing phases for one engine's results, which grow as more systems are asked for."""
 
     def __init__(self, source: str | Path, engine: Engine, elements: set[str]) -> None:
-        """`elements` are those that compounds may have. Raises what can be known with no network."""
+        """`elements` are those that compounds may have. Raises all that needs no network."""
         self.source, self.engine, self.elements = source, engine, elements
         self.offline, self.systems = source == OFFLINE, set[frozenset[str]]()
         if not self.offline and engine.scale == "own":
@@ -92,7 +92,9 @@ class PhaseSource:
 
         found = competitors(file, ()).without_divalent_ytterbium()
         if not (cations := (self.elements - {"O"}) & found.phases.mixtures.symbols):
-            raise SchemeError(f"{file} has no entry with any of {', '.join(sorted(self.elements))}.")
+            raise SchemeError(
+                f"{file} has no entry with any of {', '.join(sorted(self.elements))}."
+            )
         if cause := off_2020(found, cations):
             raise InputError(f"{file} is on another scale than {self.engine.label}: {cause}.")
         return found

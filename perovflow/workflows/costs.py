@@ -17,24 +17,26 @@ SEARCH_COST = 10  # a search for orderings or tilts, in plain relaxations
 
 
 class Work(NamedTuple):
-    """One calculation, or `count` of them. Work of one `name` is done once, for all who need it."""
+    """One calculation, or `times` of them. Work of one `name` is done once, for all who need it."""
 
     engine: Engine
     kind: Kind
     atoms: int
-    count: float = 1
+    times: float = 1
     name: str = ""
 
     @classmethod
     def of(cls, calculation: Calculation, engine: Engine) -> "Work":
         searches = calculation.start and calculation.start.search and engine.origin != "dft"
         name = f"{calculation.formula} {calculation.variant}" * (calculation.kind == "phase")
-        return cls(engine, calculation.kind, calculation.atoms, SEARCH_COST if searches else 1, name)
+        return cls(
+            engine, calculation.kind, calculation.atoms, SEARCH_COST if searches else 1, name
+        )
 
     @property
     def core_hours(self) -> float:
         """By the engine's rule of thumb."""
-        return self.count * self.engine.core_seconds(self.atoms) / 3600
+        return self.times * self.engine.core_seconds(self.atoms) / 3600
 
 
 def once_each(works: Iterable[Work]) -> list[Work]:

@@ -16,7 +16,9 @@ def _measures(calculation: Calculation) -> dict[str, float]:
     if not (start := calculation.start):
         return {}
     atoms, family = calculation.geometry.atoms(), family_of(start)
-    found = {} if start.may_transform and family.flaw(atoms, start) else family.measures(atoms, start)
+    found = (
+        {} if start.may_transform and family.flaw(atoms, start) else family.measures(atoms, start)
+    )
     return {k: v for k, v in found.items() if k != "moment" or calculation.origin == "dft"}
 
 

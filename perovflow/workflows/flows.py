@@ -59,7 +59,10 @@ def build_supercell(maker: RecipeSource, structure: "Structure | str") -> dict[s
 @job
 def run_step(calculation: str, name: str, previous: str | None) -> dict[str, Any]:
     """One step of an engine. After one that gave no result, it only hands that outcome on."""
-    c, before = Calculation.model_validate_json(calculation), previous and Outcome.model_validate_json(previous)
+    c, before = (
+        Calculation.model_validate_json(calculation),
+        previous and Outcome.model_validate_json(previous),
+    )
     if before and before.state != "done":
         return {"outcome": previous}
     assert c.start is not None
@@ -67,7 +70,9 @@ def run_step(calculation: str, name: str, previous: str | None) -> dict[str, Any
     engine = load_engine(c.settings)
     with ExitStack() as stack:
         kept = name != "prerelax" and engine.origin == "dft"
-        directory = Path.cwd() / DFT_FOLDER if kept else Path(stack.enter_context(TemporaryDirectory()))
+        directory = (
+            Path.cwd() / DFT_FOLDER if kept else Path(stack.enter_context(TemporaryDirectory()))
+        )
         # As a further attempt, a rerun in the same folder takes a result or a CONTCAR from there.
         attempt = 1 + len(list((directory / run_folder(c.id)).glob(f"*-{name}")))
         own = {"id": c.id, "formula": c.formula, "engine": c.settings, "start": c.start}
@@ -88,7 +93,9 @@ def run_step(calculation: str, name: str, previous: str | None) -> dict[str, Any
 
 
 @job
-def formation_energy(calculation: str, outcomes: list[str], references: list[str]) -> dict[str, Any]:
+def formation_energy(
+    calculation: str, outcomes: list[str], references: list[str]
+) -> dict[str, Any]:
     """The calculation's record, with all that is derived from its steps and its elements."""
     steps = [Outcome.model_validate_json(text) for text in dict.fromkeys(outcomes)]
     last = steps[-1]
@@ -114,7 +121,7 @@ def calculation_flow(calculation: Calculation, references: list[str | OutputRefe
         previous = steps[-1].output["outcome"] if steps else None
         steps.append(_named(run_step(text, name, previous), f"{name} {title}"))
     last = formation_energy(text, [step.output["outcome"] for step in steps], references)
-    jobs = [*steps, _named(last, f"formation energy {title}")]
+    jobs: list[Job | Flow] = [*steps, _named(last, f"formation energy {title}")]
     return Flow(jobs, last.output["calculation"], name=title)
 
 
@@ -130,7 +137,9 @@ def next_stage(maker: RecipeSource, first: str, results: list[str]) -> Any:
             wanted = recipe.send([ended[c.id] for c in wanted])
     except StopIteration as end:
         return maker.output(end.value, study, list(ended.values()))
-    elements = [calculation_flow(c, []) for c in study.references(wanted, references) if c.id not in ended]
+    elements = [
+        calculation_flow(c, []) for c in study.references(wanted, references) if c.id not in ended
+    ]
     known = [c.model_dump_json() for c in references] + [flow.output for flow in elements]
     new = {c.id: c for c in wanted if c.id not in ended}
     flows = elements + [calculation_flow(c, known) for c in new.values()]

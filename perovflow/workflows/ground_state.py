@@ -32,7 +32,9 @@ def ground_state(search: Calculation, study: Study, top: int) -> Recipe[GroundSt
     variants = [variant for variant in variants if variant.perovskite and variant.geometry][:top]
     if study.engine.origin == "dft":
         results = yield [
-            study.of_variant("relaxation", search, v.geometry, v.name) for v in variants if v.geometry
+            study.of_variant("relaxation", search, v.geometry, v.name)
+            for v in variants
+            if v.geometry
         ]
     else:
         results = [_as_calculation(search, variant, variants[0]) for variant in variants]

@@ -58,12 +58,11 @@ class Runner:
         self.database, self.executor = database, executor
         self.references = database.find(kind="reference")
         self.running = {c.id: c for c in database.find(state="running")}
-        if not executor.outlives_driver and any(
-            c.attempts[-1].executor != executor.name for c in self.running.values()
-        ):
+        # Local workers end with their driver. Any other executor's jobs may still be running.
+        if {c.attempts[-1].executor for c in self.running.values()} - {executor.name, "local"}:
             raise InputError(
                 "This campaign has jobs in a queue, which would be computed twice. Run it with "
-                "its site file, or `cancel` it first."
+                "the executor or site file that queued them, or `cancel` it first."
             )
         self.account = Account(core_hours, database.core_hours())
         if core_hours:
@@ -92,11 +91,15 @@ class Runner:
     @property
     def free(self) -> int:
         """Slots that neither run anything nor are waited for."""
-        return max(0, self._room - len(self.waiting))
+        return max(0, self._room(False) - sum(not self._is_aside(c) for c in self.waiting.values()))
 
-    @property
-    def _room(self) -> int:
-        return self.executor.slots + self.ahead - len(self.running)
+    def _is_aside(self, calculation: Calculation) -> bool:
+        """Beside DFT the potential has slots of its own, so that neither waits for the other."""
+        return bool(self.executor.potential_slots) and calculation.origin == "potential"
+
+    def _room(self, aside: bool) -> int:
+        slots = self.executor.potential_slots if aside else self.executor.slots + self.ahead
+        return slots - sum(self._is_aside(c) == aside for c in self.running.values())
 
     @property
     def open_work(self) -> list[Work]:
@@ -169,22 +172,28 @@ class Runner:
     def _affordable(self) -> list[Calculation]:
         """Those that wait, as far as the slots and the core-hours go."""
         account, chosen = self.account, list[Calculation]()
-        if math.isinf(account.limit):
-            return list(self.waiting.values())[: max(self._room, 0)]
-        left = account.left - account.estimate(w for k, w in self._work.items() if k in self.running)
+        room, left = {aside: self._room(aside) for aside in (False, True)}, account.left
+        if limited := math.isfinite(left):
+            left -= account.estimate(w for name, w in self._work.items() if name in self.running)
         for calculation in self.waiting.values():
-            cost = account.estimate([work := self._work[calculation.id]])
+            if max(room.values()) <= 0:
+                break
+            work, aside = self._work[calculation.id], self._is_aside(calculation)
+            cost = account.estimate([work]) if limited else 0
             # The only way to learn what one costs is to run it, and then it runs alone.
-            first = left > 0 and not (account.is_timed(work) or chosen or self.busy)
-            if len(chosen) < self._room and (cost <= left or first):
+            first = limited and left > 0 and not (account.is_timed(work) or chosen or self.busy)
+            if room[aside] > 0 and (cost <= left or first):
                 chosen.append(calculation)
-                left -= cost
+                room[aside], left = room[aside] - 1, left - cost
         return chosen
 
     def submit(self) -> None:
         handed = []
         for calculation in self._affordable():
-            attempts = [*calculation.attempts, Attempt(submitted=now(), executor=self.executor.name)]
+            attempts = [
+                *calculation.attempts,
+                Attempt(submitted=now(), executor=self.executor.name),
+            ]
             handed.append(calculation.updated(state="running", attempts=attempts))
             del self.waiting[calculation.id]
         self.database.save(handed)
@@ -229,7 +238,9 @@ class Runner:
             while refill():
                 self.advance()
                 self.submit()
-            self.executor.advance([task_of(c, self.database.directory) for c in self.running.values()])
+            self.executor.advance(
+                [task_of(c, self.database.directory) for c in self.running.values()]
+            )
             if not self.busy or (once and self.executor.outlives_driver):
                 return not self.busy
             self.executor.wait()

@@ -75,7 +75,9 @@ class _Cells:
 
     def host_again(self, host: Calculation, lower: Calculation) -> Calculation:
         assert host.start is not None
-        return self._after(self.continuing, lower, "host again", host.start.moved_to(lower.geometry))
+        return self._after(
+            self.continuing, lower, "host again", host.start.moved_to(lower.geometry)
+        )
 
 
 def _host(cells: _Cells, fewest: int) -> Recipe[Calculation]:

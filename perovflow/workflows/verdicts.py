@@ -38,7 +38,9 @@ def _known_already(hull: ResultHull, counts: dict[str, float]) -> str:
     (twin,) = hull.guide.twins(Mixtures.of([counts]), np.ones_like(hull.guide.perovskites))
     if twin < 0:
         return "The references do not hold this composition."
-    return f"The references hold {phases.names[twin]} already, at {phases.energies[twin]:.3f} eV/atom."
+    return (
+        f"The references hold {phases.names[twin]} already, at {phases.energies[twin]:.3f} eV/atom."
+    )
 
 
 def judged(
@@ -71,7 +73,9 @@ def judged(
     doubts *= not competitors.covers([set(counts)])[0]
     shown = _with(shown, [first, _known_already(hull, counts)], doubts)
     atoms = float(found.floor.scale[0])  # for each that the hull's unit counts
-    excess = max(height / atoms, -np.inf if shown.above_polymorph is None else shown.above_polymorph)
+    excess = max(
+        height / atoms, -np.inf if shown.above_polymorph is None else shown.above_polymorph
+    )
     by_hull = excess == height / atoms
     return _judgement(
         shown,

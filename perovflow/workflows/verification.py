@@ -51,7 +51,9 @@ def _starts(search: Calculation) -> list[tuple[Geometry, str, bool]]:
     ours = [variant for variant in variants if variant.perovskite]
     best = ours[0].energy_per_atom if ours else 0
     near = [v for v in ours if v.energy_per_atom < best + ORDERING_WITHIN][:VARIANTS]
-    others = [v for v in variants if not v.perovskite and v.energy_per_atom < best + POLYMORPH_WITHIN]
+    others = [
+        v for v in variants if not v.perovskite and v.energy_per_atom < best + POLYMORPH_WITHIN
+    ]
     starts = [(v.geometry, v.name, v.perovskite) for v in near + others[:1] if v.geometry]
     # Where the potential has failed or lost the perovskite, DFT judges for itself.
     return starts if ours else [(search.start.geometry, "start", True), *starts]
@@ -67,7 +69,9 @@ def _by_dft(search: Calculation, study: Study, engine: Dft) -> Recipe[list[Calcu
     for order in _other_orders(Perovskite.stored(search.sites), engine):
         with suppress(InputError):  # the cell has no room for it
             other = study.with_settings(prerelax=False, magnetic_order=order)
-            magnetic.append(other.of_variant("verification", first, first.geometry, f"{order} order"))
+            magnetic.append(
+                other.of_variant("verification", first, first.geometry, f"{order} order")
+            )
     magnetic = yield magnetic
     last = lowest([first, *magnetic]) or first
     tight = study.with_settings(**last.overrides | engine.tighter())
@@ -84,7 +88,9 @@ def verification(candidate: Calculation, study: Study) -> Recipe[Verification]:
     assert candidate.sites is not None and candidate.start is not None
     engine, units = study.engine, len(candidate.start.b_sites)
     cell = Cell(atoms=None if units % 4 else 5 * units, max_atoms=MAX_ATOMS)
-    searcher = study.with_settings(**potential_of(engine).settings) if isinstance(engine, Dft) else study
+    searcher = (
+        study.with_settings(**potential_of(engine).settings) if isinstance(engine, Dft) else study
+    )
     composition = Perovskite.stored(candidate.sites)
     search = searcher.of_formula("verification", composition, cell, None, SEARCH)
     (search,) = yield from ended(search.updated(variant="search"))

@@ -3,14 +3,14 @@
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
-
-from perovflow.campaign.calculations import Calculations
 from perovflow.campaign.competition import Competition
-from perovflow.campaign.plan import load_campaign
 from perovflow.campaign.stability import CampaignHull
+
+from perovflow.campaign.plan import load_campaign
 from perovflow.records import Attempt, Outcome, Prediction, digest, run_folder
 from perovflow.stores.database import Database
 from perovflow.thermo.hull import Mixtures
+from perovflow.workflows.study import Calculations
 
 SITES = {
     "A": {"dopants": "Sr Ba Ca Pr Nd Sm Gd Y Na K"},

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from perovflow.campaign.schema import Common
+from perovflow.campaign.file.schema import Common
 from perovflow.chemistry.composition import Compositions
 from perovflow.properties.base import Counts
 from perovflow.records import Calculation, Kind, Start

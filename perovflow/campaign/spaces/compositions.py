@@ -1,7 +1,5 @@
 """The space of a family's compositions, with the hull that they compete on."""
 
-from perovflow.chemistry.notation import element_counts
-from perovflow.records import PhaseSet
 import logging
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -10,14 +8,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from perovflow.campaign.schema import Campaign
+from perovflow.campaign.file.schema import Campaign
 from perovflow.campaign.spaces.base import Inputs, Keys, Sample, Space
 from perovflow.chemistry.composition import Compositions, Perovskite
+from perovflow.chemistry.notation import element_counts
 from perovflow.errors import InputError
 from perovflow.properties.base import Counts
 from perovflow.properties.hull_height import HULL_HEIGHT, competing_phases
 from perovflow.properties.registry import first_guess
-from perovflow.records import Calculation, Kind, scale_key
+from perovflow.records import Calculation, Kind, PhaseSet, scale_key
 from perovflow.stores.database import Database
 from perovflow.structures.cell import Orderings
 from perovflow.structures.families import PEROVSKITES
@@ -131,7 +130,10 @@ class CompositionSpace(Space[Perovskite]):
         """They are drawn anew each time the picks have grown by a fifth, or by `RENEWED_AFTER`."""
         stage = int(math.log(1 + self._taken / 20, 1.2)), self._taken // RENEWED_AFTER
         if self._drawn[0] != (stage, size):
-            random, passed = np.random.default_rng([self.campaign.seed, *stage]), self.screened.passed
+            random, passed = (
+                np.random.default_rng([self.campaign.seed, *stage]),
+                self.screened.passed,
+            )
             if self.candidates < 20 * size or self.candidates < self.listed.size / 50:
                 drawn = random.choice(np.flatnonzero(passed), size, replace=False)
             else:
@@ -147,7 +149,11 @@ class CompositionSpace(Space[Perovskite]):
         if self._left <= size:
             return Sample(np.flatnonzero(self._free), 1)
         keys, numbers = self._drawn_keys(size), (self.listed.number(p) for p in best)
-        near = [self.listed.relatives(n, RELATIVES, np.random.default_rng(n)) for n in numbers if n is not None]
+        near = [
+            self.listed.relatives(n, RELATIVES, np.random.default_rng(n))
+            for n in numbers
+            if n is not None
+        ]
         more = np.concatenate([keys[:0], *near])
         return Sample(keys, self._left / len(keys), more[self._free[more]])
 
@@ -186,12 +192,16 @@ class CompositionSpace(Space[Perovskite]):
         from perovflow.learning.dataset import source_dataset
 
         costly = [p.name for p in self.campaign.properties if p.recipe and p is not HULL_HEIGHT]
-        return [source_dataset(file, [*costly, "e_form"][0]) for file in self.campaign.picks.sources]
+        return [
+            source_dataset(file, [*costly, "e_form"][0]) for file in self.campaign.picks.sources
+        ]
 
     def describer(self, sources: list["Dataset"]) -> "Describer":
         from perovflow.learning.surrogate import Describer
 
-        return Describer.of_compounds(sources + self.tables, self.campaign.picks.starter, first_guess)
+        return Describer.of_compounds(
+            sources + self.tables, self.campaign.picks.starter, first_guess
+        )
 
     def calculation(self, member: Perovskite, study: Study, kind: Kind) -> Calculation:
         if kind == "candidate":
@@ -210,7 +220,9 @@ class CompositionSpace(Space[Perovskite]):
     def learn(self, rows: Sequence[Row], database: Database | None = None) -> None:
         self._database = database or self._database
         self._rows |= {row["id"]: {name: row[name] for name in heights.FIELDS} for row in rows}
-        ours = (r for r in rows if scale_key(r["scheme_id"], r["scale"]) == self.study.engine.scale_key)
+        ours = (
+            r for r in rows if scale_key(r["scheme_id"], r["scale"]) == self.study.engine.scale_key
+        )
         systems = [Perovskite.stored(row["sites"]).elements for row in ours if row["sites"]]
         if self.hull:
             self.hull.learn(rows)
@@ -264,5 +276,7 @@ class CompositionSpace(Space[Perovskite]):
     def for_estimates(self, study: Study) -> Study:
         """With a hull of the phases that are at hand, for which nothing is computed or fetched."""
         phases = self._phase_source(study)
-        hull = phases.hull(self.campaign.conditions, None if phases.by_engine else PhaseSet(source=""))
+        hull = phases.hull(
+            self.campaign.conditions, None if phases.by_engine else PhaseSet(source="")
+        )
         return Study(study.engine, study.setup, self.study.options | {"hull": hull})

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from perovflow.campaign.dopant_schema import DopantCampaign
+from perovflow.campaign.file.dopant_sites import DopantCampaign
 from perovflow.campaign.spaces.base import Inputs, Keys, Sample, Space
 from perovflow.errors import PerovflowError
 from perovflow.properties.base import Counts
@@ -51,7 +51,8 @@ class DopantSpace(Space[Doping]):
         self.study = Study(campaign.engine, campaign.setup)
         self.each = sum(map(self.ways.count, self.counts))
         self.candidates, self.atoms = self.each * len(self.groups), (len(self.host.cell),) * 2
-        assert (start := self.host.undoped(self.study).start) is not None
+        start = self.host.undoped(self.study).start
+        assert start is not None
         self.example, self._barred = start, set[str]()
         self._taken: dict[str, set[int]] = defaultdict(set)
         self._sampled: dict[int, Doped] = {}
@@ -177,7 +178,8 @@ class DopantSpace(Space[Doping]):
             cause = result if isinstance(result, NoResult) else result[0].cause
             if cause:
                 raise PerovflowError(
-                    f"The undoped host has no result: {cause}. Mend that, then use `retry` and `run`."
+                    f"The undoped host has no result: {cause}. "
+                    "Mend that, then use `retry` and `run`."
                 )
 
         stored = runner.database.find("created", setup=self.study.setup, kind="host")
@@ -200,7 +202,9 @@ class DopantSpace(Space[Doping]):
         if not (level := self._level):
             return ended
         if before and level.is_lowered and level.host.id != before.host.id:
-            log.info("The dopants led the host %.2f eV down; all are measured from there.", level.gain)
+            log.info(
+                "The dopants led the host %.2f eV down; all are measured from there.", level.gain
+            )
         measured = [self._measured(c, level.host) for c in results if c.e_form is not None]
         changed = {c.id: c for c in measured if c not in results}
         runner.database.save(list(changed.values()))
@@ -228,7 +232,9 @@ class DopantSpace(Space[Doping]):
         self, candidates: list[Calculation], study: Study, database: Database
     ) -> list[Recipe[Any]]:
         return [
-            dopant_verification(self.host, c, study, self.campaign.reservoir(found.dopant, study.engine))
+            dopant_verification(
+                self.host, c, study, self.campaign.reservoir(found.dopant, study.engine)
+            )
             for c in candidates
             if (found := c.configuration)
         ]

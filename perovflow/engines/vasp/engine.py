@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BeforeValidator, Field, PositiveInt
@@ -56,6 +57,7 @@ def _mesh(given: Any) -> Any:
 class Vasp(Dft):
     """By default the Materials Project's GGA and GGA+U, with a limit on forces."""
 
+    section: ClassVar[str] = "vasp"
     incidental: ClassVar[set[str]] = {"command", "gamma_command", "potcar_dir", "preset"}
     parallel: ClassVar[bool] = True
     slow_import: ClassVar[str] = "perovflow.engines.vasp.running"
@@ -242,6 +244,14 @@ class Vasp(Dft):
 
         order = vasp_order(step.start)
         return electronic_descriptors(step.folder, [order.index(k) for k in step.start.dopants])
+
+    def chooses_ytterbium(self) -> bool:
+        return "Yb" not in self.potcar
+
+    def task_document(self, folder: Path) -> Any:
+        from perovflow.engines.vasp.running import task_document
+
+        return task_document(folder)
 
     def commands(self) -> tuple[str, str]:
         """For any run, and for Γ-only ones."""

@@ -3,11 +3,13 @@
 import os
 import time
 import traceback
+import warnings
 from contextlib import chdir
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from atomate2.vasp.jobs.base import get_vasp_task_document
 from custodian.custodian import CustodianError, ReturnCodeError, ValidationError
 from custodian.vasp.handlers import WalltimeHandler
 
@@ -145,3 +147,9 @@ def run_step(engine: Vasp, step: Step) -> Outcome:
     changes["corrections"] = notes + outcome.corrections
     changes["versions"] = outcome.versions | versions("atomate2", "custodian", "pymatgen")
     return outcome.model_copy(update=changes)
+
+
+def task_document(folder: Path) -> Any:
+    """atomate2's summary of a finished run, without its large files."""
+    with warnings.catch_warnings(action="ignore"):
+        return get_vasp_task_document(folder)

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from perovflow.chemistry.oxidation import oxidation_states, shell, unpaired_by_element
+from perovflow.chemistry.ytterbium import wrong_valence
 from perovflow.engines.vasp.facts import RELAXED, STRAINED, Facts
 from perovflow.engines.vasp.scheme import ONE_KPOINT, first_word, is_f_frozen, is_on, needs_kpoints
 from perovflow.records import Outcome
@@ -71,11 +72,7 @@ def _forces_spin(outcome: Outcome, moment: float) -> bool:
 
 def wrong_ytterbium(outcome: Outcome) -> str:
     assert outcome.geometry is not None
-    if not outcome.basis.get("Yb", "").startswith("Yb_2"):
-        return ""
-    states = oxidation_states(outcome.geometry.counts)
-    trivalent = states is not None and states.cations["Yb"] > 2.001
-    return "its Yb is trivalent, but the Yb_2 POTCAR holds it divalent. Use Yb_3" * trivalent
+    return wrong_valence(outcome.geometry.counts, outcome.basis.get("Yb", ""))
 
 
 def unrelaxed(force: float | None) -> str:

@@ -32,7 +32,7 @@ def _rocket(launch: Path) -> None:
         rocket.zopen = lambda name, mode="rt": zopen(name, mode, encoding="utf-8")
         launch_rocket(None, strm_lvl="WARNING")
     else:
-        from perovflow.workflows.steps import take_step
+        from perovflow.execution.steps import take_step
 
         wanted = Launch.read(launch)
         take_step(wanted.task, wanted.step)
@@ -44,7 +44,7 @@ def _import_for(launch: Path) -> None:
         from perovflow.engines.calculators import BUILT_IN
         from perovflow.engines.choice import load_engine, potential_of
 
-        modules = ["perovflow.workflows.steps"]
+        modules = ["perovflow.execution.steps"]
         if (launch / FIREWORK_FILE).exists():
             modules += ["fireworks.core.rocket_launcher", "jobflow.managers.fireworks"]
         wanted = Launch.read(launch)

@@ -26,11 +26,11 @@ from perovflow.execution.cluster.launches import FIREWORK_FILE, Report, claim
 from perovflow.execution.cluster.launchpad import FOLDER, fworker, open_launchpad
 from perovflow.execution.cluster.ledger import Jobs, Ready
 from perovflow.execution.cluster.losses import given_up, is_over
+from perovflow.execution.jobs import calculation_flow
+from perovflow.execution.outcomes import keep_in_job_store
 from perovflow.records import Task
 from perovflow.stores.database import Database
 from perovflow.stores.mongodb import is_outage
-from perovflow.workflows.outcomes import keep_in_job_store
-from perovflow.workflows.relax import calculation_flow
 
 log = logging.getLogger(__name__)
 

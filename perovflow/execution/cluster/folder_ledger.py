@@ -9,11 +9,11 @@ from perovflow.execution.base import Ended
 from perovflow.execution.cluster.launches import Launch, Report
 from perovflow.execution.cluster.ledger import Jobs, Ready
 from perovflow.execution.cluster.losses import given_up, is_over
+from perovflow.execution.outcomes import keep_in_job_store
+from perovflow.execution.steps import steps_left
 from perovflow.files import write_whole
 from perovflow.records import Ending, Record, Task
 from perovflow.stores.database import Database
-from perovflow.workflows.outcomes import keep_in_job_store
-from perovflow.workflows.steps import steps_left
 
 FOLDER = "queue"
 

@@ -1,6 +1,5 @@
 """A figure with its caption, and with what the pointer finds on it in the page."""
 
-from perovflow.reporting.snapshot import Snapshot
 import io
 import re
 from base64 import b64encode
@@ -18,8 +17,9 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 from pandas import DataFrame
 
-from perovflow.figures.canvas import literal, new_figure
-from perovflow.reporting.wording import AMOUNT, counted, is_formula
+from perovflow.reporting.canvas import literal, new_figure
+from perovflow.reporting.snapshot import Snapshot
+from perovflow.reporting.wording import AMOUNT, is_formula
 
 MAIN, ACCENT, GOOD, MUTED, FAINT = "C0", "C1", "C2", "#6b7785", "#b9c2cb"
 HALF, FULL = 6.0, 12.2  # inches: the widths of the page's columns
@@ -59,7 +59,13 @@ class Chart:
         self._marks.append((axes, x, y, text, calculation))
 
     def mark_rows(
-        self, seen: Snapshot, axes: Axes, rows: DataFrame, x: ArrayLike, y: ArrayLike, names: Iterable[str]
+        self,
+        seen: Snapshot,
+        axes: Axes,
+        rows: DataFrame,
+        x: ArrayLike,
+        y: ArrayLike,
+        names: Iterable[str],
     ) -> None:
         """Gives the first rows their name and these quantities, for the pointer."""
         names = list(dict.fromkeys(names))

@@ -14,10 +14,10 @@ from matplotlib.colors import Normalize
 from matplotlib.patches import Rectangle
 
 from perovflow.chemistry.composition import Occupancy
-from perovflow.figures.canvas import new_figure
+from perovflow.reporting.canvas import new_figure
 from perovflow.reporting.charts.chart import FULL, HALF, Chart, dots, typeset
 from perovflow.reporting.snapshot import Snapshot
-from perovflow.reporting.wording import counted, counted
+from perovflow.reporting.wording import counted
 
 EMPTY = "#f1f4f7"
 MOST_MIXTURES = {"A": 18, "B": 30}
@@ -57,10 +57,14 @@ def _write(axes: Axes, x: float, y: float, text: str, ink: str) -> None:
 class Maps:
     """Of one objective, over results that have sites and a value."""
 
-    def __init__(self, rows: pd.DataFrame, name: str, sign: float) -> None:
+    def __init__(self, seen: Snapshot, rows: pd.DataFrame, name: str, sign: float) -> None:
         self.name, self.sign = name, sign
         rows = rows.sort_values(name, ascending=sign > 0, kind="stable")
-        self.seen, self.quantity, self.rows = seen, seen.described[self.name], rows.reset_index(drop=True)
+        self.seen, self.quantity, self.rows = (
+            seen,
+            seen.described[name],
+            rows.reset_index(drop=True),
+        )
         self.best = "lowest" if self.sign > 0 else "highest"
         self.mixtures = {
             site: [_occupancy(tuple(sites[site].items())) for sites in rows["sites"]]
@@ -206,7 +210,9 @@ class Maps:
             axes.tick_params(labelbottom=True)
             axes.locator_params(nbins=5, steps=[1, 2.5, 5, 10])
             axes.xaxis.set_major_formatter("{x:g}")
-            chart.mark_rows(self.seen, axes, self.rows.loc[best], x[best], values[best], [self.name])
+            chart.mark_rows(
+                self.seen, axes, self.rows.loc[best], x[best], values[best], [self.name]
+            )
         for axes in grid[len(shown) :]:
             axes.remove()
         chart.figure.supylabel(self.quantity.label, fontsize=10)
@@ -215,7 +221,7 @@ class Maps:
 
 def composition(seen: Snapshot) -> Iterator[Chart]:
     every = [
-        Maps(rows, name, sign)
+        Maps(seen, rows, name, sign)
         for name, sign in seen.goal.objectives.items()
         if len(rows := seen.results.dropna(subset=[name, "sites"])) > 1
     ]

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from perovflow.reporting.charts.chart import Chart, dots, legend, whole_numbers
 from perovflow.reporting.snapshot import DOPANT, Snapshot
-from perovflow.reporting.wording import counted
 
 
 def dopants(seen: Snapshot) -> Iterator[Chart]:

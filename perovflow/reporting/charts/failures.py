@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from textwrap import shorten
 
-from perovflow.figures.canvas import literal, new_figure
+from perovflow.reporting.canvas import literal, new_figure
 from perovflow.reporting.charts.chart import FULL, Chart, legend, whole_numbers
 from perovflow.reporting.failures import failures
 from perovflow.reporting.snapshot import Snapshot

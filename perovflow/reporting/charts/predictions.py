@@ -17,7 +17,7 @@ from perovflow.reporting.charts.chart import (
     whole_numbers,
 )
 from perovflow.reporting.snapshot import HULL, Snapshot
-from perovflow.reporting.wording import counted, counted, listed
+from perovflow.reporting.wording import counted, listed
 
 FEWEST = 5  # predictions, for a share of them to mean anything
 WITH_BARS = 200
@@ -29,7 +29,7 @@ def covered(rows: DataFrame, levels: np.ndarray) -> np.ndarray:
     return np.searchsorted(misses, ndtri(0.5 + levels / 2), side="right") / len(rows)
 
 
-def _parity(name: str, rows: DataFrame) -> Chart:
+def _parity(seen: Snapshot, name: str, rows: DataFrame) -> Chart:
     quantity = seen.described[name]
     chart = Chart(
         f"predicted_{name}",
@@ -55,7 +55,7 @@ def _parity(name: str, rows: DataFrame) -> Chart:
     return chart
 
 
-def _calibration(tested: dict[str, DataFrame]) -> Chart:
+def _calibration(seen: Snapshot, tested: dict[str, DataFrame]) -> Chart:
     shares = listed(
         [
             f"{covered(rows, np.array([0.9]))[0]:.0%} ({seen.described[name].phrase})"
@@ -82,7 +82,7 @@ def _calibration(tested: dict[str, DataFrame]) -> Chart:
     return chart
 
 
-def _learning(name: str, rows: DataFrame) -> Chart:
+def _learning(seen: Snapshot, name: str, rows: DataFrame) -> Chart:
     quantity, window = seen.described[name], max(FEWEST, len(rows) // 25)
     chart = Chart(
         "errors",
@@ -104,7 +104,7 @@ def _learning(name: str, rows: DataFrame) -> Chart:
 
 def predictions(seen: Snapshot) -> Iterator[Chart]:
     for name, rows in seen.tested.items():
-        yield _parity(name, rows)
+        yield _parity(seen, name, rows)
     if enough := {name: rows for name, rows in seen.tested.items() if len(rows) >= FEWEST}:
-        yield _calibration(enough)
-        yield _learning(*next(iter(enough.items())))
+        yield _calibration(seen, enough)
+        yield _learning(seen, *next(iter(enough.items())))

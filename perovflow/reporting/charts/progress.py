@@ -19,7 +19,6 @@ from perovflow.reporting.charts.chart import (
     whole_numbers,
 )
 from perovflow.reporting.snapshot import HULL, Snapshot
-from perovflow.reporting.wording import counted
 
 TIME_UNITS = {"days": 86400, "hours": 3600, "minutes": 60, "seconds": 1}
 

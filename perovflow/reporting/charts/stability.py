@@ -7,7 +7,6 @@ import numpy as np
 from matplotlib.axes import Axes
 from pandas import DataFrame
 
-from perovflow.thermo.heights import counts_of
 from perovflow.chemistry.composition import Occupancy, Perovskite
 from perovflow.reporting.charts.chart import (
     ACCENT,
@@ -21,7 +20,8 @@ from perovflow.reporting.charts.chart import (
     typeset,
 )
 from perovflow.reporting.snapshot import HULL, ON_HULL, Snapshot
-from perovflow.reporting.wording import counted, counted
+from perovflow.reporting.wording import counted
+from perovflow.thermo.heights import counts_of
 from perovflow.thermo.hull import Mixtures
 
 NAMED, CROWDED = 5, 100
@@ -120,7 +120,9 @@ def _cut(seen: Snapshot, rows: DataFrame) -> Iterator[Chart]:
     left, right = (typeset(end.formula) for end in pair)
     axes.set_xticks([0, 0.25, 0.5, 0.75, 1], [left, "0.25", "0.5", "0.75", right])
     axes.set(
-        xlim=(-0.05, 1.05), xlabel="Share of the right end", ylabel=f"Energy of mixing ({hull.conditions.unit})"
+        xlim=(-0.05, 1.05),
+        xlabel="Share of the right end",
+        ylabel=f"Energy of mixing ({hull.conditions.unit})",
     )
     chart.mark_rows(seen, axes, rows, rows["x"], y, [HULL, "e_form"])
     products = floor.products()

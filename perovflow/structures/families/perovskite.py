@@ -7,7 +7,7 @@ from ase import Atoms
 
 from perovflow.chemistry.composition import Perovskite
 from perovflow.records import Geometry, Search, Start
-from perovflow.structures.build import b_sites, start_from_cell, start_from_formula
+from perovflow.structures.build import b_sites, site_groups, start_from_cell, start_from_formula
 from perovflow.structures.cell import SEARCH, Cell
 from perovflow.structures.families.base import Family
 from perovflow.structures.glazer import AUTO
@@ -33,6 +33,7 @@ class Perovskites(Family):
             geometry=Geometry.of(start_from_formula(composition, units, cell, host)),
             b_sites=b_sites(units),
             search=search if cell.searched else None,
+            site_groups=site_groups(units, cell, host),
         )
 
     def recognised(self, atoms: Atoms) -> Start | None:

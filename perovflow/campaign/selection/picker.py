@@ -1,23 +1,23 @@
 """Picks the next candidates of any space. All that it knows can be rebuilt from the store."""
 
-from perovflow.properties.of_the_cell import FORMATION_ENERGY
-from perovflow.properties.hull_height import HULL_HEIGHT
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from perovflow.campaign.history import History, Pick, Result
+from perovflow.campaign.selection.history import History, Pick, Result
 from perovflow.campaign.spaces.base import Space
 from perovflow.engines.choice import potential_of
 from perovflow.engines.dft import Dft
+from perovflow.properties.hull_height import HULL_HEIGHT
+from perovflow.properties.of_the_cell import FORMATION_ENERGY
 from perovflow.records import FAILURES, OPEN, scale_key
 from perovflow.thermo import heights
 from perovflow.thermo.heights import Row
 
 if TYPE_CHECKING:
-    from perovflow.campaign.advice import Advice
+    from perovflow.campaign.selection.advice import Advice
 
 # The fields of a stored calculation that `Picker.learn` reads.
 FIELDS = [
@@ -135,7 +135,7 @@ class Picker:
         return due[0] if due else min(going, key=taken.__getitem__, default=None)
 
     def _advised(self, group: str) -> "Advice":
-        from perovflow.campaign.advice import Advice
+        from perovflow.campaign.selection.advice import Advice
 
         if group not in self._advice:
             self._advice[group] = Advice(self.space, group, self.histories[group])
@@ -158,9 +158,7 @@ class Picker:
         self.by_potential |= dict.fromkeys(unknown, np.inf)
         return [member for member in wanted if member not in unknown]
 
-    def pick(
-        self, count: int, pool: int = 0, accept: Callable[[Pick], bool] = bool
-    ) -> list[Pick]:
+    def pick(self, count: int, pool: int = 0, accept: Callable[[Pick], bool] = bool) -> list[Pick]:
         """Up to `count` picks, as far as the first that `accept` refuses."""
         picks: list[Pick] = []
         while len(picks) < count:

@@ -43,7 +43,7 @@ class Knowledge:
         lowest = binaries.lowest(mixtures)
         energies = {"binaries": lowest.energies, "strain": strain(ions)}
         if self.vacancies:
-            energies["e_vac"] = vacancy_guess(known, binaries, lowest.energies)
+            energies["reduction"] = vacancy_guess(known, binaries, lowest.energies)
         if self.oxides:
             gas = Hull.of([("O2", {"O": 1}, oxygen_potential(*HOT_AIR))])
             near = binaries + self.oxides.within(mixtures.symbols)

@@ -1,18 +1,14 @@
 """The settings that say how candidates are picked."""
 
-from collections.abc import Mapping
-from typing import Any, ClassVar
-from pydantic import StringConstraints
-from perovflow.learning.goal import constraint, objective
-from perovflow.tables.columns import quantity
-from collections.abc import Callable, Sequence
-from typing import Annotated, Literal
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, StringConstraints
 
 from perovflow.errors import InputError
-from perovflow.learning.goal import Goal, Rule, Window
+from perovflow.learning.goal import Goal, Rule, Window, constraint, objective
 from perovflow.settings import NamedPath, Settings, plain_choice
+from perovflow.tables.columns import quantity
 
 RULES = {"ei": "improvement", "ucb": "confidence", "lcb": "confidence", "pi": "probability"}
 

@@ -1,37 +1,41 @@
 """The file of a campaign over dopants in any host."""
 
-from typing import ClassVar, Self
-from pydantic import model_validator
-from perovflow.campaign.picks import Picks
-from perovflow.campaign.schema import VerifySettings
-from perovflow.engines.base import Engine
-from perovflow.engines.choice import load_engine
-from perovflow.thermo.corrections import hubbard_metals
-from perovflow.thermo.dopants import Reservoir, switches_u
-from perovflow.workflows.dopants import DopedHost, Doping
-from perovflow.workflows.reservoirs import reservoir
 import math
 import re
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from ase import Atoms
 from ase.constraints import FixAtoms
-from pydantic import BeforeValidator, Field, PositiveInt, ValidationInfo, field_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    PositiveInt,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
-from perovflow.campaign.schema import Common
+from perovflow.campaign.file.picks import Picks
+from perovflow.campaign.file.schema import Common, VerifySettings
 from perovflow.chemistry.elements import element
+from perovflow.engines.base import Engine
+from perovflow.engines.choice import load_engine
 from perovflow.engines.dft import by_element
 from perovflow.errors import InputError
-from perovflow.records import Geometry, digest
+from perovflow.records import digest
 from perovflow.settings import beside_source, plain_choice
 from perovflow.structures.configurations import Configurations
 from perovflow.structures.files import is_file_name, read_structure
 from perovflow.structures.sites import Substitute
 from perovflow.structures.slabs import fixed_atoms, lepidocrocite, spans, vacuum_axes
 from perovflow.structures.supercell import MAX_ATOMS
+from perovflow.thermo.corrections import hubbard_metals
+from perovflow.thermo.dopants import Reservoir, switches_u
 from perovflow.thermo.sources import OFFLINE
+from perovflow.workflows.dopants import DopedHost, Doping
+from perovflow.workflows.reservoirs import reservoir
 
 MONOLAYER, MONOLAYER_CELL = "lepidocrocite", (6, 5, 1)
 WIDTH = 7.5  # Å, the least of a supercell that is not given
@@ -100,7 +104,7 @@ class DopantCampaign(Common):
 
     section: ClassVar[str] = "dopant_sites"
 
-    host: str = Field(description=f"A CIF or POSCAR file, or {MONOLAYER} for the TiO2 monolayer.")
+    host: str = Field(description=f"A structure file, or {MONOLAYER} for the TiO2 monolayer.")
     supercell: Annotated[
         tuple[PositiveInt, PositiveInt, PositiveInt] | None,
         BeforeValidator(lambda given: _items(given, r"[xX×,\s]+")),
@@ -237,7 +241,9 @@ class DopantCampaign(Common):
 
     @model_validator(mode="after")
     def _potentials_are_used(self) -> Self:
-        stated = set(self.chemical_potentials) if isinstance(self.chemical_potentials, dict) else set()
+        stated = (
+            set(self.chemical_potentials) if isinstance(self.chemical_potentials, dict) else set()
+        )
         if unused := sorted(stated - {self.substitute.element, *self.dopants}):
             raise InputError(f"chemical_potentials: {unused[0]} is neither replaced nor a dopant.")
         return self

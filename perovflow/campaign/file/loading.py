@@ -6,10 +6,10 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from perovflow.campaign.dopant_schema import MONOLAYER, DopantCampaign
-from perovflow.campaign.location import campaign_file
-from perovflow.campaign.schema import Campaign
-from perovflow.campaign.site import Site
+from perovflow.campaign.file.dopant_sites import MONOLAYER, DopantCampaign
+from perovflow.campaign.file.location import campaign_file
+from perovflow.campaign.file.schema import Campaign
+from perovflow.campaign.file.site import Site
 from perovflow.engines.base import Engine
 from perovflow.engines.choice import AnyEngine, load_engine
 from perovflow.errors import InputError

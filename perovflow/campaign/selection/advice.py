@@ -1,13 +1,12 @@
 """Puts one group's history to the surrogate, and gets picks back."""
 
-from typing import NamedTuple
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from perovflow.campaign.history import History, Pick, Result
+from perovflow.campaign.selection.history import History, Pick, Result
 from perovflow.campaign.spaces.base import Inputs, Keys, Sample, Space
 from perovflow.chemistry.composition import Compositions
 from perovflow.learning.acquisition import MAX_ASSUMED, SHORT_LIST
@@ -73,7 +72,7 @@ class Advice:
         self.describer = describer = self.space.describer(datasets)
         expected = {name: describer.expected(name, first_guess(name)) for name in self.learnt}
         expected |= {name: Expectation(f"guess at {name}") for name in self._guessers}
-        self.advisor = Advisor(self.goal, describer.elements, expected, self.campaign.picks.model)
+        self.advisor = Advisor(self.goal, describer, expected, self.campaign.picks.model)
         self._sizes, self._pool = sizes, None
 
     def _describe(self, inputs: Inputs) -> Described:
@@ -124,7 +123,9 @@ class Advice:
         order = np.argsort(known)
         return rows[order[np.searchsorted(known, keys, sorter=order)]]
 
-    def _situation(self, results: list[Result], others: Sequence[list[Any]], pool: Keys) -> Situation:
+    def _situation(
+        self, results: list[Result], others: Sequence[list[Any]], pool: Keys
+    ) -> Situation:
         """Its rows are the results, the failed, the pending, any more `others`, and the pool."""
         groups = [[row.member for row in results], *others]
         known, rows = [member for group in groups for member in group], self._described(pool)
@@ -182,7 +183,9 @@ class Advice:
         # A member that is also in the pool counts there.
         known = [row.member for row in results] + [member for group in others for member in group]
         here = set(pool.tolist()) if tried else set()
-        e_form = [np.nan if tried and self.space.key(m) in here else tried.get(m, np.nan) for m in known]
+        e_form = [
+            np.nan if tried and self.space.key(m) in here else tried.get(m, np.nan) for m in known
+        ]
         e_form += [by_key.get(key, np.nan) for key in pool.tolist()]
         now = self._situation(results, others, pool)
         return _Survey(now, sample, pool, np.array(e_form), finds, len(results))
@@ -205,7 +208,9 @@ class Advice:
         random: np.random.Generator,
     ) -> tuple[list[Pick], float | None]:
         """The picks, and how many finds the whole group is expected to hold."""
-        with torch_threads(1 if min(size, self.space.left(self.group)) <= SURVEYED_AT_ONCE else None):
+        with torch_threads(
+            1 if min(size, self.space.left(self.group)) <= SURVEYED_AT_ONCE else None
+        ):
             seen = self._survey(tried, picked, size, random)
             if tried:
                 advised = self.advisor.advise_with_potential(seen.now, seen.e_form, count, random)

@@ -11,10 +11,10 @@ from sklearn.exceptions import ConvergenceWarning
 
 from perovflow.learning.dataset import Dataset
 from perovflow.learning.features import Floats
-from perovflow.learning.small.classical import CLASSICAL
 from perovflow.learning.small.model import SmallModel, labels
-from perovflow.learning.small.selection import selected
-from perovflow.learning.small.splits import Split
+from perovflow.papers.classical import CLASSICAL
+from perovflow.papers.feature_selection import selected
+from perovflow.papers.splits import Split
 
 MODELS = ("default", *CLASSICAL)
 

@@ -3,7 +3,6 @@
 import logging
 import math
 from collections.abc import Iterable
-from functools import partial
 from itertools import islice
 from os import PathLike
 from pathlib import Path
@@ -11,11 +10,13 @@ from typing import TYPE_CHECKING
 
 from joblib import Parallel, delayed
 
-from perovflow.campaign.energies import save_results
-from perovflow.campaign.location import CAMPAIGN_FILE, campaign_folder
-from perovflow.campaign.plan import load_any_campaign
+from perovflow.campaign.file.loading import load_campaign
+from perovflow.campaign.file.location import CAMPAIGN_FILE, campaign_folder
+from perovflow.campaign.imported.rereading import replace_runs
 from perovflow.campaign.results import calculations_table
-from perovflow.engines.vasp.existing import READER, imported, stamp, vasp_folders
+from perovflow.campaign.store import open_or_create
+from perovflow.commands.destinations import writes
+from perovflow.engines.vasp.existing import imported, stamp, vasp_folders
 from perovflow.engines.vasp.outputs import OUTPUT
 from perovflow.errors import InputError
 from perovflow.execution.local import Local, usable_cores
@@ -23,7 +24,8 @@ from perovflow.files import Where
 from perovflow.records import Calculation, Scheme, digest, now
 from perovflow.settings import validated
 from perovflow.stores.database import ADDRESS_FILE, Database
-from perovflow.stores.profiles import SQLiteProfile
+from perovflow.tables.writing import write_table
+from perovflow.workflows.derived import save_results
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -55,12 +57,12 @@ def _is_table(path: Path) -> bool:
 
 def _of_table(path: Path) -> list[Calculation]:
     """Each file is a scheme of its own, so its rows guide the picks and meet no other energy."""
-    from perovflow.chemistry.listing import read_each
+    from perovflow.chemistry.listing import perovskite_rows, read_each
     from perovflow.tables.reading import read_table
-    from perovflow.thermo.competitors import formation_energies
     from perovflow.thermo.labels import table_labels
+    from perovflow.thermo.units import formation_energies
 
-    table = read_table(path, ["formula", "e_form"])
+    table = perovskite_rows(read_table(path, ["formula", "e_form"]))
     scheme = Scheme(
         program="table",
         method=path.name,
@@ -104,10 +106,9 @@ def _of_table(path: Path) -> list[Calculation]:
 def _open(where: Where) -> Database:
     """A campaign that is written but has not run yet gets the store that it names."""
     given, folder = Path(where).expanduser(), campaign_folder(where)
-    if (folder / ADDRESS_FILE).exists():
-        return Database(folder)
     named = given.is_file() or (folder / CAMPAIGN_FILE).is_file()
-    return Database.create(folder, load_any_campaign(given).store if named else SQLiteProfile())
+    new = named and not (folder / ADDRESS_FILE).exists()
+    return open_or_create(folder, load_campaign(given).store if new else None)
 
 
 def _read(folders: list[Path], workers: int) -> Iterable[Calculation]:
@@ -121,38 +122,17 @@ def _pair(database: Database) -> None:
     sizes = {row["atoms"] for row in rows}
     near = [row["id"] for row in rows if {row["atoms"] - 1, row["atoms"] + 1} & sizes]
     if near:
-        from perovflow.campaign.pairing import paired
+        from perovflow.campaign.imported.pairing import paired
 
         save_results(database, paired(database.get(near)), database.find(kind="reference"))
 
 
-def _save(database: Database, runs: list[Calculation], gone: Iterable[str] = ()) -> None:
-    """A run may have been a reference when it was last read. What rested on it is derived again."""
-    replaced = {*gone, *(run.id for run in runs)}
-    references = database.find(kind="reference")
-    kept = [c for c in references if c.id not in replaced]
-    schemes = sorted({c.scheme_id for c in references if c.id in replaced})
-    resting = database.find(scheme_id=schemes, state="done") if schemes else []
-    others = [c for c in resting if c.id not in replaced and c.kind != "reference"]
-    save_results(database, others + runs, kept)
-    database.remove(sorted(replaced - {run.id for run in runs}))
-
-
-def update_imported(database: Database, workers: int = 1) -> None:
-    """Brings the runs that an earlier version imported in line with this one."""
-    rows = database.rows(["settings"], setup="imported")
-    if all(row["settings"].get("reader", 1) >= READER for row in rows):
-        return
-    from perovflow.campaign.rereading import judged_again
-
-    stored = {run.id: run for run in database.find(setup="imported")}
-    runs = judged_again(list(stored.values()), partial(_read, workers=workers))
-    changed = [run for run in runs if run != stored.get(run.id)]
-    _save(database, changed, set(stored) - {run.id for run in runs})
-
-
+@writes(output="table")
 def import_runs(
-    paths: Where | Iterable[Where], directory: Where, workers: int | None = None
+    paths: Where | Iterable[Where],
+    directory: Where,
+    workers: int | None = None,
+    output: Where | None = None,
 ) -> "DataFrame":
     """Imports each VASP folder in or below the paths, and each row of a table, and lists them.
 
@@ -164,7 +144,6 @@ def import_runs(
     tabled = [row for path in given if _is_table(path) for row in _of_table(path)]
     workers = validated(Local, {"workers": workers}).workers or usable_cores()
     with _open(directory) as database:
-        update_imported(database, workers)
         rows = database.rows(["id", "folder", "settings"], setup="imported")
         known = {(row["folder"], row["settings"]["stamp"]): row["id"] for row in rows}
         ids = {folder: known.get((str(folder), stamp(folder))) for folder in folders}
@@ -172,7 +151,9 @@ def import_runs(
         results = iter(_read(unread, workers))
         while batch := [c.updated(campaign=database.key) for c in islice(results, SAVE_EVERY)]:
             # A folder that was still running when it was last read has a result now.
-            _save(database, batch, [digest([c.folder, None]) for c in batch if c.state == "done"])
+            replace_runs(
+                database, batch, [digest([c.folder, None]) for c in batch if c.state == "done"]
+            )
             ids |= {Path(c.folder): c.id for c in batch}
             log.info("Read %d of %d folders.", sum(map(bool, ids.values())), len(folders))
         if unread:
@@ -186,4 +167,6 @@ def import_runs(
         )
         table = calculations_table(database, kind=["imported", "reference"])
     wanted = table["id"].isin([*ids.values(), *fresh])
-    return table[wanted].sort_values("folder", kind="stable", ignore_index=True)
+    table = table[wanted].sort_values("folder", kind="stable", ignore_index=True)
+    write_table(table, output)
+    return table

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from perovflow.campaign.results import open_campaign
+from perovflow.campaign.store import open_campaign
 from perovflow.execution.cluster.settings import require_fireworks
 from perovflow.files import Where
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from perovflow.figures.canvas import literal, new_figure
+from perovflow.reporting.canvas import literal, new_figure
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from pandas import DataFrame
 
-from perovflow.figures.canvas import literal, new_figure
+from perovflow.reporting.canvas import literal, new_figure
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -33,7 +33,9 @@ def properties_figure(table: DataFrame, labels: Mapping[str, str], points: int) 
     stated = [name for name in AXES if name in table]
     varied = [name for name in stated if table[name].nunique() > 1]
     figure = new_figure(5.5 * len(labels), 4 if varied else 1.5 + 0.3 * len(table))
-    for axes, (name, label) in zip(figure.subplots(1, len(labels), squeeze=False)[0], labels.items(), strict=True):
+    for axes, (name, label) in zip(
+        figure.subplots(1, len(labels), squeeze=False)[0], labels.items(), strict=True
+    ):
         if varied:
             _curves(axes, table, name, varied)
             axes.set_ylabel(literal(label))
@@ -43,5 +45,7 @@ def properties_figure(table: DataFrame, labels: Mapping[str, str], points: int) 
             axes.set_yticks(table.index, [literal(formula) for formula in table["formula"]])
             axes.set(xlabel=literal(label), ylim=(len(table) - 0.5, -0.5))
     fixed = _conditions(table, [name for name in stated if name not in varied])
-    figure.suptitle(literal(", ".join(filter(None, [table["engine"].iloc[0], fixed]))), size="medium")
+    figure.suptitle(
+        literal(", ".join(filter(None, [table["engine"].iloc[0], fixed]))), size="medium"
+    )
     return figure

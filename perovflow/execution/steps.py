@@ -7,9 +7,9 @@ from itertools import dropwhile
 
 from perovflow.engines.base import Engine, Step, flaw
 from perovflow.engines.choice import load_engine
+from perovflow.execution.outcomes import OUTCOME_FILE, saved_outcome, step_folders
 from perovflow.files import is_disk_fault, write_whole
 from perovflow.records import Outcome, Start, Task
-from perovflow.workflows.outcomes import OUTCOME_FILE, saved_outcome, step_folders
 
 LONGEST_CAUSE = 600
 

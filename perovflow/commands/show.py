@@ -1,15 +1,15 @@
 """One calculation, and where each of its numbers came from."""
 
-from perovflow.properties.registry import BUILT_IN
-from perovflow.campaign.results import units_of
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from perovflow.campaign.results import open_campaign
+from perovflow.campaign.results import units_of
+from perovflow.campaign.store import open_campaign
 from perovflow.chemistry.formulas import parse_formula
 from perovflow.errors import InputError
 from perovflow.files import Where
+from perovflow.properties.registry import BUILT_IN
 from perovflow.records import Calculation
 from perovflow.stores.database import Database
 from perovflow.thermo.formation import Formation, formation_energy
@@ -71,7 +71,11 @@ class Provenance:
             ]
         if c.e_form is not None:
             lines.append(("e_form", f"{c.e_form:.4f} eV/atom"))
-        lines += [(name, f"{value:.4f} {self.units[name]}") for name, value in c.properties.items() if name in self.units]
+        lines += [
+            (name, f"{value:.4f} {self.units[name]}")
+            for name, value in c.properties.items()
+            if name in self.units
+        ]
         lines.append(("Note", c.note))
         lines.append(("Measured from", c.measured_from))
         lines += [

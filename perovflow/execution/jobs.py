@@ -4,15 +4,15 @@ from typing import Any
 
 from jobflow import Flow, JobOrder, Response, job
 
+from perovflow.execution.outcomes import job_metadata, job_output, job_uuid
+from perovflow.execution.steps import steps_left, take_step
 from perovflow.records import Task
-from perovflow.workflows.outcomes import job_metadata, job_output, job_uuid
-from perovflow.workflows.steps import steps_left, take_step
 
 
 @job(data="details")
-def run_step(task: str, name: str, previous: str = "") -> Response[dict[str, Any]]:
+def run_step(task: str, name: str) -> Response[dict[str, Any]]:
     """A failure is an output too. The task travels as JSON text, in which jobflow finds no class
-    to import. `previous` is unused, but stands in the fireworks that release 0.1.0 stored."""
+    to import."""
     outcome = take_step(Task.model_validate_json(task), name)
     return Response(output=job_output(outcome), stop_children=outcome.state != "done")
 

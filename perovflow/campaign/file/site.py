@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from pydantic import Field
 
-from perovflow.campaign.schema import Common
+from perovflow.campaign.file.schema import Common
 from perovflow.engines.base import Engine
 from perovflow.engines.choice import load_engine
 from perovflow.engines.vasp.engine import Vasp

@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from perovflow.campaign.calculations import Calculations
-from perovflow.campaign.plan import engine_and_cell
-from perovflow.campaign.relax import read_given
+from perovflow.campaign.file.loading import engine_and_cell
+from perovflow.commands.given import read_given
 from perovflow.engines.vasp.engine import Vasp
 from perovflow.errors import InputError
 from perovflow.files import Where
+from perovflow.workflows.study import Study
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +30,7 @@ def inputs(
     if not isinstance(chosen, Vasp):
         raise InputError(f"Inputs are VASP's, and this engine is {chosen.label}.")
     given = read_given(structure)
-    start = Calculations("", chosen).of_given(given, cell).start
+    start = Study(chosen).of_given(given, cell).start
     assert start is not None
     if start.search:
         raise InputError("`inputs` runs no search. Give it a structure that `ground-state` wrote.")

@@ -1,49 +1,46 @@
 """The campaign file's schema."""
 
-from typing import ClassVar, Self
-from pydantic import PrivateAttr
-from perovflow.campaign.picks import goal_of, texts
-from perovflow.properties.base import Property
-from perovflow.properties.registry import of_compounds, property_named
-from perovflow.records import Quantity
-from perovflow.workflows.study import Study
-from perovflow.workflows.verdicts import METASTABLE
 from abc import abstractmethod
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import (
     BeforeValidator,
     Field,
     PlainSerializer,
+    PrivateAttr,
     ValidationInfo,
     field_validator,
     model_validator,
 )
 
-from perovflow.campaign.picks import Picks
-from perovflow.workflows.vacancy import VacancySettings
+from perovflow.campaign.file.picks import Picks, goal_of, texts
 from perovflow.chemistry.candidates import Candidates
 from perovflow.chemistry.composition import Perovskite
 from perovflow.chemistry.formulas import parse_formula
 from perovflow.engines.base import Engine
 from perovflow.engines.choice import AnyEngine
 from perovflow.engines.potential import Potential
-from perovflow.errors import InputError, did_you_mean
+from perovflow.errors import InputError
 from perovflow.execution.choice import AnyExecutor
 from perovflow.execution.local import Local
-from perovflow.learning.goal import Goal, constraint, objective
-from perovflow.records import digest
+from perovflow.learning.goal import Goal, objective
+from perovflow.learning.registered import for_loops
+from perovflow.properties.base import Property
+from perovflow.properties.registry import of_compounds, property_named
+from perovflow.records import Quantity, digest
 from perovflow.settings import NamedPath, Settings, beside_source, plain_choice
 from perovflow.stores.profiles import Profile, SQLiteProfile
 from perovflow.structures.cell import Cell
 from perovflow.structures.files import is_file_name
 from perovflow.structures.hosts import Host
-from perovflow.tables.columns import quantity
 from perovflow.thermo.sources import OFFLINE, phase_source
 from perovflow.thermo.stability import Conditions
+from perovflow.workflows.study import Study
+from perovflow.workflows.vacancy import VacancySettings
+from perovflow.workflows.verdicts import METASTABLE
 
 Texts = Annotated[tuple[str, ...], BeforeValidator(texts)]
 
@@ -98,7 +95,7 @@ class Common(Settings):
         description="sqlite or mongodb: a name, `type:` with settings, or a file of them.",
     )
     executor: AnyExecutor = Field(
-        Local(), description="local or fireworks: a name, or `type:` with settings."
+        Local(), description="local, slurm, pbs or fireworks: a name, or `type:` with settings."
     )
     site: NamedPath | None = Field(None, description="A site file, unless `--site` names one.")
 
@@ -123,6 +120,12 @@ class Common(Settings):
         return (
             {k: spelt_out(k, v) for k, v in given.items()} if isinstance(given, Mapping) else given
         )
+
+    @field_validator("picks")
+    @classmethod
+    def _known_model(cls, picks: Picks) -> Picks:
+        for_loops(picks.model)
+        return picks
 
     @cached_property
     def goal(self) -> Goal:
@@ -200,7 +203,9 @@ class Campaign(Candidates, Common):
     @field_validator("objective")
     @classmethod
     def _spelt_alike(cls, given: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple("max " * (sign < 0) + property_named(name).name for name, sign in map(objective, given))
+        return tuple(
+            "max " * (sign < 0) + property_named(name).name for name, sign in map(objective, given)
+        )
 
     @model_validator(mode="after")
     def _has_a_goal(self) -> "Campaign":

@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Mapping
 from typing import Any
 
-from perovflow.campaign.results import open_campaign
+from perovflow.campaign.store import open_campaign
 from perovflow.errors import InputError, StoreError
 from perovflow.files import Where
 from perovflow.settings import validated

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from perovflow.figures.canvas import literal, new_figure
+from perovflow.reporting.canvas import literal, new_figure
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

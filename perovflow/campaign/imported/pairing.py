@@ -5,10 +5,11 @@ from collections import Counter, defaultdict
 import numpy as np
 from ase.geometry import get_distances
 
-from perovflow.campaign.vacancies import formula_units
 from perovflow.engines.vasp.suitability import open_shells
 from perovflow.records import Calculation, Vacancies, VacancySite, digest
+from perovflow.structures.families import formula_units
 from perovflow.structures.vacancies import equivalent_oxygens, site_name, surroundings, vacant_site
+from perovflow.thermo.vacancies import SUMMARY
 
 # Hosts and defects that differ in this, or in k-points, are paired, but get no vacancy energy.
 OFTEN_FORGOTTEN = "LASPH"
@@ -121,7 +122,7 @@ def _unpaired(run: Calculation) -> Calculation:
     kept = {
         name: value
         for name, value in run.properties.items()
-        if name != "vacancy_difference" and not name.startswith("e_vac")
+        if name not in ("vacancy_difference", *SUMMARY)
     }
     return run.updated(parent="", measured_from="", vacancies=None, properties=kept)
 

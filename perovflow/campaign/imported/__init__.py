@@ -1,0 +1,1 @@
+"""Runs that were made elsewhere: their hosts and defects, and their judging."""

@@ -1,0 +1,1 @@
+"""Which candidates come next: the picker, its history, and the surrogate's advice."""
