@@ -11,7 +11,8 @@ from perovflow.commands.init import fields, inline
 from perovflow.engines.gpaw import Gpaw
 from perovflow.engines.potential import Potential
 from perovflow.engines.vasp.engine import Vasp
-from perovflow.execution.cluster.settings import Cluster, Queued, Resources, Scheduler
+from perovflow.execution.cluster.kinds import Cluster, Scheduler
+from perovflow.execution.cluster.settings import Queued, Resources
 from perovflow.execution.local import Local
 from perovflow.stores.profiles import MongoProfile, SQLiteProfile
 

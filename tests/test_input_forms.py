@@ -349,8 +349,8 @@ def test_no_exported_cell_is_a_formula_in_any_spreadsheet(tmp_path_factory, text
 @pytest.mark.parametrize("queue", ["slurm", "pbs"])
 def test_a_job_script_takes_any_folder_name_as_a_name(tmp_path, monkeypatch, queue):
     pytest.importorskip("fireworks")
+    from perovflow.execution.cluster.kinds import Cluster
     from perovflow.execution.cluster.scripts import job_script
-    from perovflow.execution.cluster.settings import Cluster
 
     odd = 'it\'s "my" $(echo a) `echo b` $$ $${queue} PRE_ROCKET;\nexit 3'
     (folder := tmp_path / odd / "pf01-ab").mkdir(parents=True)

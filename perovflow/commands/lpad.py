@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from perovflow.campaign.store import open_campaign
-from perovflow.execution.cluster.settings import require_fireworks
+from perovflow.execution.cluster.kinds import require_fireworks
 from perovflow.files import Where
 
 

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, Field
 
-from perovflow.execution.cluster.settings import Cluster, Scheduler
+from perovflow.execution.cluster.kinds import Cluster, Scheduler
 from perovflow.execution.local import Local
 from perovflow.settings import tagged
 

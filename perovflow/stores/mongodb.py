@@ -7,7 +7,7 @@ import logging
 import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from gridfs import GridFS
 from maggma.stores.gridfs import GridFSStore
@@ -17,9 +17,6 @@ from pymongo.errors import ConnectionFailure, OperationFailure, PyMongoError
 
 from perovflow.errors import StoreError
 
-if TYPE_CHECKING:
-    from perovflow.stores.profiles import MongoProfile
-
 log = logging.getLogger(__name__)
 
 PATIENCE_SECONDS = 3600
@@ -28,12 +25,30 @@ SHUTTING_DOWN = {91, 11600, 11602}  # the server's error codes
 T = TypeVar("T")
 
 
+class Server(Protocol):
+    """What a profile says of a database."""
+
+    @property
+    def database(self) -> str: ...
+
+    @property
+    def host(self) -> str: ...
+
+    @property
+    def port(self) -> int: ...
+
+    @property
+    def address(self) -> str: ...
+
+    def client_options(self) -> dict[str, Any]: ...
+
+
 @cache
 def _client(**options: Any) -> MongoClient[Any]:
     return MongoClient(**options, serverSelectionTimeoutMS=5000, journal=True)
 
 
-def connected(profile: "MongoProfile") -> Any:
+def connected(profile: Server) -> Any:
     """The database, once it has answered. A command that cannot reach it says so at once."""
     try:
         database = _client(**profile.client_options())[profile.database]
@@ -64,7 +79,7 @@ def _patiently(address: str, operation: Callable[[], T]) -> T:
 
 
 class _Patient:
-    profile: "MongoProfile"
+    profile: Server
 
     def _call(self, method: str, *arguments: Any, **options: Any) -> Any:
         operation = getattr(super(), method)
@@ -95,7 +110,7 @@ class _Patient:
 
 class MongoCollection(_Patient, MongoStore):  # type: ignore[misc]
     def __init__(
-        self, profile: "MongoProfile", name: str, key: str, indexes: Sequence[Sequence[str]]
+        self, profile: Server, name: str, key: str, indexes: Sequence[Sequence[str]]
     ) -> None:
         super().__init__(profile.database, name, profile.host, profile.port, key=key)
         self.profile, self.indexes = profile, indexes
@@ -129,7 +144,7 @@ class MongoFiles(_Patient, GridFSStore):  # type: ignore[misc]
     """For documents of any size."""
 
     def __init__(
-        self, profile: "MongoProfile", name: str, key: str, indexes: Sequence[Sequence[str]]
+        self, profile: Server, name: str, key: str, indexes: Sequence[Sequence[str]]
     ) -> None:
         fields = sorted({field for index in indexes for field in index})
         super().__init__(

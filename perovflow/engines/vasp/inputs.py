@@ -15,9 +15,9 @@ from pymatgen.core import SETTINGS, Structure
 from pymatgen.io.vasp.inputs import Kpoints
 
 from perovflow.engines.dipole import middle, slab_axis
-from perovflow.engines.vasp.engine import Vasp
 from perovflow.engines.vasp.overrides import PER_ELEMENT, UNLISTED
 from perovflow.engines.vasp.potcars import potcar_files
+from perovflow.engines.vasp.settings import VaspSettings
 from perovflow.engines.vasp.tags import DIPOLE, GRIDS, RELAXATION
 from perovflow.records import Start
 from perovflow.structures.files import to_pymatgen
@@ -51,7 +51,7 @@ def vasp_structure(start: Start) -> Structure:
     return structure.add_site_property("magmom", [moments[k] for k in order])
 
 
-def _hubbard(engine: Vasp, symbols: set[str]) -> dict[str, Any]:
+def _hubbard(engine: VaspSettings, symbols: set[str]) -> dict[str, Any]:
     """Whole tables, since pymatgen replaces its own with whatever it is given."""
     values = {e: engine.ulj(e) for e in symbols if engine.hubbard(e)}
     if not (values and engine.uses_u(symbols)):
@@ -93,7 +93,7 @@ def _without_vacuum_kpoints(generator: Any, start: Start) -> Any:
     return replace(generator, user_kpoints_settings=Kpoints.gamma_automatic((a, b, c)))
 
 
-def vasp_maker(engine: Vasp, start: Start, step: str) -> Any:
+def vasp_maker(engine: VaspSettings, start: Start, step: str) -> Any:
     static, symbols = step == "static", set(start.geometry.symbols)
     own = {t.removeprefix(UNLISTED): v for t, v in engine.tags.items() if t not in PER_ELEMENT}
     tags = CONVERGENCE | ({} if static else RELAXATION_SMEARING) | _dipole(start, static)
@@ -129,7 +129,7 @@ def vasp_maker(engine: Vasp, start: Start, step: str) -> Any:
 
 
 @contextmanager
-def pymatgen_set_up(engine: Vasp, elements: Collection[str]) -> Iterator[None]:
+def pymatgen_set_up(engine: VaspSettings, elements: Collection[str]) -> Iterator[None]:
     """Shows pymatgen the POTCARs, and hushes its advice on choices that are checked already."""
     before = dict(SETTINGS)
     # It looks in one folder, and Yb_3 may lie in another release's.
@@ -145,7 +145,9 @@ def pymatgen_set_up(engine: Vasp, elements: Collection[str]) -> Iterator[None]:
             SETTINGS.update(before)
 
 
-def write_inputs(engine: Vasp, start: Start, step: str, folder: Path, with_potcar: bool) -> None:
+def write_inputs(
+    engine: VaspSettings, start: Start, step: str, folder: Path, with_potcar: bool
+) -> None:
     with pymatgen_set_up(engine, start.geometry.counts):
         maker = vasp_maker(engine.for_step(step), start, step)
         options = maker.write_input_set_kwargs | {

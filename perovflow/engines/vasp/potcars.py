@@ -4,15 +4,12 @@ import re
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from monty.io import zopen
 from monty.os.path import zpath
 
 from perovflow.engines.vasp.scheme import TRIVALENT_YB, potcar_label, released_label
-
-if TYPE_CHECKING:
-    from perovflow.engines.vasp.engine import Vasp
+from perovflow.engines.vasp.settings import VaspSettings
 
 # Where pymatgen's layout keeps each release.
 RELEASE_FOLDERS = {
@@ -28,7 +25,7 @@ NO_TRIVALENT_YB = (
 )
 
 
-def _release_folder(engine: "Vasp") -> Path | None:
+def _release_folder(engine: VaspSettings) -> Path | None:
     """The release's own folder, whether the setting names it or pymatgen's folder above."""
     from pymatgen.core import SETTINGS
 
@@ -60,7 +57,7 @@ def _borrowed_yb(folder: Path) -> Path | None:
     return None
 
 
-def potcar_files(engine: "Vasp", elements: Collection[str]) -> dict[str, Path]:
+def potcar_files(engine: VaspSettings, elements: Collection[str]) -> dict[str, Path]:
     """By the POTCAR's name, as far as they are installed."""
     if (folder := _release_folder(engine)) is None:
         return {}
@@ -70,7 +67,7 @@ def potcar_files(engine: "Vasp", elements: Collection[str]) -> dict[str, Path]:
     return {name: file for name, file in found.items() if file}
 
 
-def potcar_problems(engine: "Vasp", elements: Collection[str]) -> list[str]:
+def potcar_problems(engine: VaspSettings, elements: Collection[str]) -> list[str]:
     folder, release = _release_folder(engine), engine.potcar_release
     if folder is None:
         return ["No POTCARs are set up: set engine.potcar_dir, or pymatgen's PMG_VASP_PSP_DIR."]

@@ -14,11 +14,11 @@ from custodian.custodian import CustodianError, ReturnCodeError, ValidationError
 from custodian.vasp.handlers import WalltimeHandler
 
 from perovflow.engines.base import DEADLINE, Step, flaw, versions
-from perovflow.engines.vasp.engine import Vasp
 from perovflow.engines.vasp.handlers import handlers_for
 from perovflow.engines.vasp.inputs import pymatgen_set_up, vasp_maker, vasp_order, vasp_structure
 from perovflow.engines.vasp.outputs import Run, read_run
 from perovflow.engines.vasp.scheme import MP_SCHEME, scheme_of
+from perovflow.engines.vasp.settings import VaspSettings
 from perovflow.errors import InputError
 from perovflow.records import Geometry, Outcome, Start
 from perovflow.structures.files import read_structure
@@ -48,7 +48,7 @@ def _contcar(folder: Path, start: Start) -> Geometry | None:
     return None
 
 
-def _custodian_options(engine: Vasp, static: bool) -> dict[str, Any]:
+def _custodian_options(engine: VaspSettings, static: bool) -> dict[str, Any]:
     handlers, monitor = handlers_for(static), float(MONITOR_SECONDS)
     if DEADLINE in os.environ:
         left = max(1.0, float(os.environ[DEADLINE]) - time.time())
@@ -68,7 +68,7 @@ def _custodian_options(engine: Vasp, static: bool) -> dict[str, Any]:
     }
 
 
-def _mismatch(run: Run, engine: Vasp, start: Start) -> str | None:
+def _mismatch(run: Run, engine: VaspSettings, start: Start) -> str | None:
     geometry, symbols = run.outcome.geometry, start.geometry.counts
     assert geometry is not None
     if not _same_atoms(geometry, start):
@@ -98,7 +98,7 @@ def _last_words(folder: Path) -> str:
     )
 
 
-def run_step(engine: Vasp, step: Step) -> Outcome:
+def run_step(engine: VaspSettings, step: Step) -> Outcome:
     start, notes = step.start, []
     relaxing = step.name != "static"
     for folder in step.earlier * relaxing:
