@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 from baselines import forest, plain_features
 from common import DATA
+from surrogates import compound_describer, fit_surrogate
 
 from perovflow.chemistry.stoichiometries import A_ELEMENTS, B_ELEMENTS, FAMILIES
 from perovflow.learning.dataset import dataset, source_dataset
-from perovflow.learning.surrogate import Describer, Surrogate
 from perovflow.learning.validation import errors, random_folds
 from perovflow.papers.formation_network import PaperNetwork
 from perovflow.tables.reading import read_table
@@ -30,8 +30,8 @@ def models(rows):
     x = plain_features(rows.perovskites)
 
     def ours(starter):
-        describer = Describer.of_compounds((), starter)
-        return lambda train, test: Surrogate.fit(rows[train].merged(), describer).predict(
+        describer = compound_describer((), starter)
+        return lambda train, test: fit_surrogate(rows[train].merged(), describer).predict(
             rows[test]
         )
 
@@ -82,7 +82,7 @@ def network():
     oqmd = oqmd[np.flatnonzero(listed & (oqmd.target < 5))]
     seen = np.array([p in set(source.perovskites) for p in oqmd.perovskites])
     parts = {"also in the training rows": np.flatnonzero(seen), "new": np.flatnonzero(~seen)}
-    ours = Surrogate.fit(source, Describer.of_compounds())
+    ours = fit_surrogate(source, compound_describer())
     for name, model in (("network on OQMD", pretrained), ("perovflow on OQMD", ours)):
         show(name, oqmd, np.array(model.predict(oqmd)), parts)
 

@@ -11,6 +11,7 @@ import numpy as np
 
 import perovflow
 from perovflow.campaign.file.picks import Picks
+from perovflow.campaign.plan import space_of
 from perovflow.campaign.selection.picker import Picker
 
 SEEDS = 20
@@ -49,21 +50,19 @@ SPACES = {
 
 
 def calculations_needed(plan, truth, seed, starter):
-    picker = Picker(
-        plan.campaign.model_copy(update={"seed": seed, "picks": Picks(starter=starter)}),
-        plan.screened.passed,
-    )
+    changes = {"seed": seed, "picks": Picks(starter=starter)}
+    picker = Picker(space_of(plan.campaign.model_copy(update=changes)))
     missing, running, spent = set(sorted(truth, key=truth.get)[:5]), deque(), 0
     while missing:
         for pick in picker.pick(2 - len(running)):
-            row = {"id": pick.perovskite.formula, "sites": pick.perovskite.sites, "e_form": None}
+            row = {"id": pick.member.formula, "sites": pick.member.sites, "e_form": None}
             row |= {
                 "kind": "candidate",
                 "setup": picker.setup,
                 "state": "running",
                 "created": f"{spent:06}",
             }
-            running.append(row | {"scheme_id": "", "scale": "", "properties": {}})
+            running.append(row | {"scheme_id": "", "scale": "", "properties": {}, "excluded": ""})
             picker.learn([running[-1]])
             missing.discard(row["id"])
             spent += 1

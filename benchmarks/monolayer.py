@@ -8,8 +8,10 @@ import pandas as pd
 from common import DATA, HERE, WORK
 
 import perovflow
-from perovflow.campaign.dopants.picker import DopantPicker, Tried
-from perovflow.campaign.plan import load_any_campaign
+from perovflow.campaign.file.loading import load_campaign
+from perovflow.campaign.selection.history import Result
+from perovflow.campaign.selection.picker import Picker
+from perovflow.campaign.spaces.dopant_sites import DopantSpace
 from perovflow.yamlfile import read_yaml
 
 CAMPAIGN = read_yaml(HERE.parent / "workflows" / "tio2_monolayer.yaml")
@@ -27,29 +29,29 @@ def results(name, changes):
     return table.set_index("id").loc[order[order.isin(table["id"])]]
 
 
-class Replay(DopantPicker):
+class Replay(DopantSpace):
     """May pick among the computed configurations only."""
 
-    def pool(self, own, random):
-        return np.array([doped for name, (doped, _) in self.known.items() if name not in own])
+    def _pool(self, best, random):
+        return self.computed
 
 
 def calculations_to_find(changes, table, seed):
     """The picker's, with one result always pending, until it has picked the lowest few."""
-    picker = Replay(load_any_campaign(CAMPAIGN | changes | {"draws": 0, "seed": seed}))
+    space = Replay(load_campaign(CAMPAIGN | changes | {"draws": 0, "seed": seed}))
     sites = [[int(n) - 1 for n in text.split("sites")[1].split()] for text in table["variant"]]
-    rows = [picker.ways.at(each) for each in sites]
-    picker.known = {
-        picker.ways.identity(r): (r, e) for r, e in zip(rows, table["e_dopant"], strict=True)
-    }
-    wanted = set(sorted(picker.known, key=lambda name: picker.known[name][1])[:LOWEST])
-    own, last = picker.tried[picker.setup, changes["dopants"][0]], None
-    while not wanted <= set(own):
-        name = picker.ways.identity(picker.pick(1)[0].doped)
-        if last is not None:
-            own[last] = Tried(("", own[last].order[1]), *picker.known[last])
-        last = name
-    return len(own)
+    space.computed = np.array([space.ways.at(each) for each in sites])
+    known = dict(zip(map(space._key, space.computed), table["e_dopant"], strict=True))
+    wanted, picker, picked = set(sorted(known, key=known.get)[:LOWEST]), Picker(space), []
+    history = picker.histories[changes["dopants"][0]]
+    while wanted:
+        picked.append(member := picker.pick(1)[0].member)
+        wanted.discard(space.key(member))
+        for name, last in history.pending.items():
+            values = {"e_dopant": known[space.key(last)], "e_form": 0}
+            history.results[name] = Result(("", name), last, values)
+        history.pending = {f"{len(picked):04}": member}
+    return len(picked)
 
 
 def beside_dft(dopant, table):

@@ -15,7 +15,7 @@ from perovflow.engines.base import Step
 from perovflow.engines.choice import load_engine
 from perovflow.records import Outcome
 from perovflow.structures.cell import Cell
-from perovflow.workflows.study import formula_start
+from perovflow.structures.families import PEROVSKITES
 
 # Each in the smallest cell that holds its tilts, in formula units.
 CELLS = {"LaAlO3": 2, "La2AlGaO6": 2, "Sr2AlNbO6": 2, "YAlO3": 4}
@@ -27,7 +27,7 @@ def relaxed(formula, prerelax):
     if not (file := folder / "outcome.json").exists():
         folder.mkdir(parents=True, exist_ok=True)
         engine = load_engine({"name": "gpaw", "kpoint_density": 1.8, "prerelax": prerelax})
-        start = formula_start(parse_formula(formula), Cell(atoms=5 * CELLS[formula]))
+        start = PEROVSKITES.built(parse_formula(formula), Cell(atoms=5 * CELLS[formula]))
         for name in engine.steps(start):
             outcome = engine.run(Step(name, start, folder, []))
             assert outcome.state == "done", outcome.cause

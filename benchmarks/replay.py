@@ -11,12 +11,12 @@ from itertools import chain, islice
 import numpy as np
 from baselines import botorch_model, forest, plain_features, unit_cube
 from common import DATA, WORK
+from surrogates import compound_describer
 
 import perovflow
 from perovflow.campaign.file.picks import Picks
 from perovflow.commands.replaying import batches
 from perovflow.learning.dataset import dataset, source_dataset
-from perovflow.learning.surrogate import Describer
 from perovflow.papers.formation_network import PaperNetwork, paper_features
 from perovflow.tables.columns import quantity
 from perovflow.tables.reading import read_table
@@ -31,9 +31,7 @@ def table(target):
 
 @cache
 def describer(starter, source, target):
-    return Describer.of_compounds(
-        [source_dataset(DATA / source, target)] if source else [], starter
-    )
+    return compound_describer([source_dataset(DATA / source, target)] if source else [], starter)
 
 
 @cache

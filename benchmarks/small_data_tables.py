@@ -9,10 +9,10 @@ from common import DATA
 from sklearn.datasets import load_diabetes, make_friedman1
 from sklearn.ensemble import ExtraTreesRegressor
 from statsmodels.datasets import grunfeld, statecrime
+from surrogates import fit_surrogate
 
 from perovflow.learning.dataset import dataset
 from perovflow.learning.small.model import SmallModel
-from perovflow.learning.surrogate import Describer, Surrogate
 from perovflow.learning.validation import errors
 from perovflow.papers.classical import CLASSICAL
 from perovflow.tables.reading import read_table
@@ -145,7 +145,7 @@ def small_model(train, test):
 
 def compound_model(train, test):
     known, new = marked(train, test)
-    return Surrogate.fit(known, Describer.of(known)).predict(new)
+    return fit_surrogate(known).predict(new)
 
 
 def ridge(train, test):

@@ -12,11 +12,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from baselines import botorch_model, plain_features, unit_cube
+from surrogates import compound_describer, fit_surrogate
 
 import perovflow
 from perovflow.chemistry.candidates import Candidates
 from perovflow.learning.dataset import Dataset
-from perovflow.learning.surrogate import Describer, Surrogate
 
 EIGHTHS = [0, 1 / 8, 1 / 4, 3 / 8, 1 / 2]
 SITES = {
@@ -47,7 +47,7 @@ def timed(name, work):
 
 def fit(count=2000):
     train, test = rows(count), rows(2000, 1)
-    model = timed(f"Fit on {count:,} rows", lambda: Surrogate.fit(train, Describer.of_compounds()))
+    model = timed(f"Fit on {count:,} rows", lambda: fit_surrogate(train, compound_describer()))
     mean, std = model.predict(test)
     miss = np.abs(mean - test.target)
     print(f"  MAE {miss.mean():.4f}, covered {np.mean(miss < 1.645 * std):.2f}")

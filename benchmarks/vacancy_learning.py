@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 from baselines import forest, plain_features
 from common import DATA
+from surrogates import compound_describer, fit_surrogate
 
 import perovflow
 from perovflow.chemistry.composition import Perovskite
 from perovflow.learning.dataset import dataset
-from perovflow.learning.surrogate import Describer, Surrogate
 from perovflow.learning.validation import errors, random_folds
 from perovflow.papers.vacancy_network import VacancyNetwork
 from perovflow.tables.reading import read_table
@@ -61,12 +61,12 @@ def show(title, rows, folds, models):
 
 
 def learners(rows, source):
-    with_source, alone = Describer.of_compounds([source]), Describer.of_compounds()
+    with_source, alone = compound_describer([source]), compound_describer()
     x = plain_features(rows.perovskites + source.perovskites)
     y, others = np.append(rows.target, source.target), np.arange(len(rows), len(x))
 
     def ours(describer):
-        return lambda train, test: Surrogate.fit(rows[train], describer).predict(rows[test])
+        return lambda train, test: fit_surrogate(rows[train], describer).predict(rows[test])
 
     def trees(more):
         def fit(train, test):
@@ -106,12 +106,12 @@ def between_parents(rows, source):
 
 def doped():
     rows, (source, chosen) = fifteen(), emery()
-    parents, alone = between_parents(rows, source), Describer.of_compounds()
+    parents, alone = between_parents(rows, source), compound_describer()
     paper_rows = source[np.flatnonzero(chosen)]
     unseen = {
-        "perovflow, on all ABO3": Surrogate.fit(source, alone).predict(rows),
-        "perovflow, on the 121": Surrogate.fit(paper_rows, alone).predict(rows),
-        "perovflow's first guess, no table": Surrogate.fit(rows[np.arange(0)], alone).predict(rows),
+        "perovflow, on all ABO3": fit_surrogate(source, alone).predict(rows),
+        "perovflow, on the 121": fit_surrogate(paper_rows, alone).predict(rows),
+        "perovflow's first guess, no table": fit_surrogate(rows[np.arange(0)], alone).predict(rows),
         "vacancy-paper, on the 121": VacancyNetwork.searched(paper_rows)[0].predict(rows),
         "between the parents": parents,
     }

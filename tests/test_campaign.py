@@ -8,7 +8,7 @@ from helpers import command, finished_steps, toy_campaign, write_yaml
 
 import perovflow
 from perovflow import InputError, PerovflowError
-from perovflow.campaign import picker
+from perovflow.campaign.selection import picker
 from perovflow.stores.database import Database
 
 
@@ -75,7 +75,7 @@ def test_the_same_seed_and_one_worker_give_the_same_campaign(tmp_path):
 def test_the_loop_finds_the_lowest_long_before_chance_would(tmp_path, monkeypatch, pool, lowest):
     """The fifth lies apart from the others, where a sample of four may miss it."""
     plan = perovflow.check(toy_campaign())
-    numbers = plan.screened.passed.nonzero()[0].tolist()
+    numbers = plan.space.screened.passed.nonzero()[0].tolist()
     everything = perovflow.relax(
         [plan.campaign.space[n].formula for n in numbers], {"model": "toy"}, workers=1
     )
@@ -245,8 +245,8 @@ def test_default_calculations_keep_their_names():
     from perovflow.chemistry.formulas import parse_formula
     from perovflow.engines.choice import load_engine
     from perovflow.structures.cell import Cell
-    from perovflow.workflows.study import Calculations
+    from perovflow.workflows.study import Study
 
-    made = (Calculations("", load_engine(name)) for name in ("potential", "vasp", "gpaw"))
+    made = (Study(load_engine(name)) for name in ("potential", "vasp", "gpaw"))
     ids = [new.of_formula("candidate", parse_formula("Sr2FeMoO6"), Cell()).id for new in made]
     assert ids == ["ajtxtmmjw2js", "coexeynukaib", "56ehvfc4qmkb"]

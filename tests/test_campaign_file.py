@@ -3,7 +3,7 @@ from helpers import ROOT, command
 
 import perovflow
 from perovflow import InputError
-from perovflow.campaign.plan import load_campaign
+from perovflow.campaign.file.loading import load_campaign
 
 CLEAN = """\
 host: LaFeO3

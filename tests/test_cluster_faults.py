@@ -144,7 +144,7 @@ def test_kill_9_of_the_driver_at_each_step_between_recording_and_collecting(file
         "perovflow.execution.cluster.queues:Slurm submit before",
         "perovflow.execution.cluster.queues:Slurm submit after",
         COLLECTED[kind],
-        "perovflow.workflows.attempts:Dispatcher record before",
+        "perovflow.workflows.runner:Runner record before",
     ]:
         done = subprocess.run(
             [sys.executable, "-c", KILLED_AT, file, *point.split()], check=False, timeout=200

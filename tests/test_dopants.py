@@ -14,8 +14,10 @@ from toy import Toy, binding
 
 import perovflow
 from perovflow import InputError, PerovflowError
-from perovflow.campaign.dopants.picker import DopantPicker, Tried
-from perovflow.campaign.plan import load_any_campaign
+from perovflow.campaign.file.loading import load_campaign
+from perovflow.campaign.plan import space_of
+from perovflow.campaign.selection.history import Result
+from perovflow.campaign.selection.picker import Picker
 from perovflow.structures.configurations import Configurations, substituted
 from perovflow.structures.files import write_structure
 from perovflow.structures.sites import Substitute, bonds
@@ -24,7 +26,7 @@ from perovflow.thermo.dopants import bounded_potentials
 from perovflow.thermo.hull import Hull
 
 BRIDGING = {"element": "O", "coordination": 2, "face": "top"}
-MONOLAYER = load_any_campaign(ROOT / "workflows" / "tio2_monolayer.yaml")
+MONOLAYER = load_campaign(ROOT / "workflows" / "tio2_monolayer.yaml")
 
 
 def small(**changes):
@@ -147,17 +149,19 @@ def test_a_failed_host_stops_the_campaign_with_its_cause(tmp_path, monkeypatch):
 
 
 def test_picks_find_a_pattern_among_a_million_that_draws_do_not():
-    picker = DopantPicker(MONOLAYER.model_copy(update={"dopants": ("Pt",), "counts": (12,)}))
-    ways, own = picker.ways, picker.tried[picker.setup, "Pt"]
+    space = space_of(MONOLAYER.model_copy(update={"dopants": ("Pt",), "counts": (12,)}))
+    picker, ways = Picker(space), space.ways
+    own = picker.histories["Pt"].results
 
     def energy(doped):
         return 5 + doped @ (0.1 * ways.shells[0] - 0.15 * ways.shells[1]) @ doped / 12
 
     for turn in range(14):
         (pick,) = picker.pick(1)
-        own[ways.identity(pick.doped)] = Tried((f"{turn:02}", ""), pick.doped, energy(pick.doped))
+        value = energy(ways.at(list(pick.member.sites)))
+        own[str(turn)] = Result(("", f"{turn:02}"), pick.member, {"e_dopant": value, "e_form": 0})
     draws = [energy(doped) for doped in ways.drawn(12, 500, np.random.default_rng(0))]
-    assert min(row.value for row in own.values()) < min(draws)
+    assert min(row.values["e_dopant"] for row in own.values()) < min(draws)
 
 
 def test_a_second_host_works_from_a_file_alone(tmp_path, data):
@@ -209,7 +213,7 @@ def test_the_preset_has_the_published_settings(tmp_path, vasp):
 
 @pytest.mark.parametrize("counts", ["1 to 3", "1-3", "1, 2, 3", "1 2 3", [1, "2..3"], {"To": 3}])
 def test_counts_as_people_write_them(counts):
-    assert load_any_campaign(small(counts=counts)).numbers == [1, 2, 3]
+    assert load_campaign(small(counts=counts)).numbers == [1, 2, 3]
 
 
 @pytest.mark.parametrize(
@@ -240,6 +244,6 @@ def test_bad_settings_name_their_cause(changes, cause):
 )
 def test_any_text_is_read_or_refused(text, key):
     try:
-        assert load_any_campaign(small(**{key: text})).configurations.rows.size
+        assert load_campaign(small(**{key: text})).configurations.rows.size
     except InputError as error:
         assert key in str(error)

@@ -6,11 +6,10 @@ import sys
 
 import pytest
 from helpers import ROOT, toy_campaign
-from perovflow.campaign.dopants.plan import DopantPlan
 
 from perovflow import InputError
-from perovflow.campaign.file.dopant_sites import DopantCampaign
-from perovflow.campaign.plan import CompositionPlan, load_any_campaign, load_campaign
+from perovflow.campaign.file.loading import load_campaign
+from perovflow.campaign.plan import space_of
 
 
 def files(pattern):
@@ -19,11 +18,8 @@ def files(pattern):
 
 @files("workflows/*.yaml")
 def test_campaigns(file):
-    campaign = load_any_campaign(file)
-    plan = (DopantPlan if isinstance(campaign, DopantCampaign) else CompositionPlan).of(
-        campaign, None
-    )
-    assert plan.candidates >= campaign.budget.calculations
+    campaign = load_campaign(file)
+    assert space_of(campaign).candidates >= campaign.budget.calculations
 
 
 @files("workflows/*.py")

@@ -20,12 +20,13 @@ from scipy.optimize import linprog
 
 import perovflow
 from perovflow import PerovflowError
-from perovflow.campaign.competition import checked_file, offline_phases
 from perovflow.chemistry.notation import element_counts
+from perovflow.engines.potential import Potential
 from perovflow.structures.prototypes import prototypes, trials
 from perovflow.thermo.hull import Hull, Mixtures
 from perovflow.thermo.oxygen import oxygen_potential
 from perovflow.thermo.phases import shipped_phases
+from perovflow.workflows.competing_phases import PhaseSource, offline_phases
 
 
 @pytest.fixture(scope="module")
@@ -262,7 +263,7 @@ def test_every_shipped_phase_can_be_built_again():
 def test_a_system_that_is_not_shipped_is_computed_once_and_as_the_shipped_were(monkeypatch):
     shipped = shipped_phases()
     without = {system: phases for system, phases in shipped.items() if system != ("Al", "Mg")}
-    monkeypatch.setattr("perovflow.campaign.competition.shipped_phases", lambda: without)
+    monkeypatch.setattr("perovflow.workflows.competing_phases.shipped_phases", lambda: without)
     (spinel,) = offline_phases([{"Mg", "Al", "O"}])["Al", "Mg"]
     assert element_counts(spinel.formula) == {"Mg": 1, "Al": 2, "O": 4}
     assert spinel.e_form == pytest.approx(shipped["Al", "Mg"][0].e_form, abs=2e-3)
@@ -286,11 +287,11 @@ def test_a_campaign_refuses_phases_with_one_cation_on_another_scale(tmp_path):
     phases = [p for e in sorted(symbols - {"O"}) for p in shipped_phases()[(e,)]]
     table = pd.DataFrame(phases)[["formula", "e_form"]]
     table.to_csv(file := tmp_path / "phases.csv", index=False)
-    assert len(checked_file(file, symbols, "the engine").phases.names) >= len(table)
+    assert len(PhaseSource(file, Potential(), symbols).phase_set().phases) >= len(table)
     table.loc[table.formula.str.contains("Ni"), "e_form"] += 0.18
     table.to_csv(file, index=False)
     with pytest.raises(PerovflowError, match=r"oxides of Ni lie \+0\.1"):
-        checked_file(file, symbols, "the engine")
+        PhaseSource(file, Potential(), symbols)
 
 
 def test_references_with_no_binary_oxide_have_no_offset_to_measure():

@@ -9,8 +9,8 @@ from helpers import command, toy_campaign
 
 import perovflow
 from perovflow import InputError
-from perovflow.campaign import importing
 from perovflow.campaign.selection.picker import FIELDS, Picker
+from perovflow.commands import importing
 from perovflow.engines.vasp.outputs import read_run
 from perovflow.stores.database import Database
 
@@ -148,13 +148,13 @@ def test_edited_runs_are_judged_by_what_they_hold(data, tmp_path, name, edits, k
 
 def test_imported_perovskites_train_the_surrogate(imported):
     plan = perovflow.check(toy_campaign())
-    picker = Picker(plan.campaign, plan.screened.passed)
+    picker = Picker(plan.space)
     with Database(imported) as database:
         picker.learn(database.rows(FIELDS))
     assert {"LaMnO3", "SrTiO3"} <= {
-        row.perovskite.formula for rows in picker.others.values() for row in rows.values()
+        row.member.formula for rows in picker.sources.values() for row in rows.values()
     }
-    assert len(picker.pick(3)) == 3 and not picker.taken
+    assert not picker.taken and len(picker.pick(3)) == 3
 
 
 def test_a_path_without_runs_is_an_error_and_writes_nothing(tmp_path):

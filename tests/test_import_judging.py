@@ -14,9 +14,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import perovflow
-from perovflow.campaign import importing
-from perovflow.campaign.imported.rereading import judged_again
+from perovflow.campaign.imported.rereading import judged_again, update_imported
 from perovflow.chemistry.formulas import parse_formula
+from perovflow.commands import importing
 from perovflow.engines.dft import MP_U
 from perovflow.engines.vasp import existing
 from perovflow.engines.vasp.existing import imported
@@ -407,7 +407,7 @@ def test_records_whose_folders_are_gone_keep_only_what_they_can_show(tmp_path, m
         and "imported again" in found["host"].vacancies.cause
     )
     with Database(tmp_path / "campaign") as database:
-        importing.update_imported(database)
+        update_imported(database)
     assert perovflow.vacancy(tmp_path / "campaign").e_vac.isna().all()
 
     (tmp_path / "away").rename(runs)

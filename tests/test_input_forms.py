@@ -18,7 +18,7 @@ from openpyxl import Workbook
 
 import perovflow
 from perovflow import InputError
-from perovflow.campaign.plan import load_campaign
+from perovflow.campaign.file.loading import load_campaign
 from perovflow.chemistry.listing import compounds
 from perovflow.structures.files import read_structure
 from perovflow.tables.reading import read_table

@@ -6,6 +6,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import norm
+from surrogates import compound_describer, fit_surrogate
 
 from perovflow.chemistry.candidates import Candidates
 from perovflow.chemistry.composition import Compositions
@@ -19,7 +20,6 @@ from perovflow.learning.features import CATIONS
 from perovflow.learning.goal import Goal, constraint, pareto
 from perovflow.learning.priors import shipped_knowledge
 from perovflow.learning.regression import Expectation, Regression
-from perovflow.learning.surrogate import Describer, Surrogate
 from perovflow.learning.threads import torch_threads
 from perovflow.thermo.phases import data_rows
 
@@ -119,7 +119,7 @@ def test_threads_change_no_prediction(heading):
     random = np.random.default_rng(0)
     compounds = space.perovskites(random.integers(space.size, size=3001))
     rows = Dataset.of("", compounds, heading, random.normal(size=len(compounds)))
-    model = Surrogate.fit(rows[np.arange(20)], Describer.of_compounds())
+    model = fit_surrogate(rows[np.arange(20)], compound_describer())
     plain = np.array(model.committee.predict(model.describer.describe_rows(rows)))
     with torch_threads(3):
         assert np.array(model.predict(rows)) == pytest.approx(plain, abs=1e-7)
@@ -155,7 +155,7 @@ def advised(landscape, goal, known, count, pending=NONE, failed=NONE, **values):
     taken = np.arange(len(y)) < known
     values = {name: np.where(taken, v, np.nan) for name, v in ({"y": y} | values).items()}
     free = np.setdiff1d(np.flatnonzero(~taken), [*pending, *failed])
-    advisor = Advisor(goal, shipped_knowledge(False).elements, {})
+    advisor = Advisor(goal, compound_describer(starter=False), {})
     found = advisor.advise(
         Situation(rows, values, free, pending, failed), count, np.random.default_rng(0)
     )

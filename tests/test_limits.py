@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from perovflow import InputError
-from perovflow.campaign.plan import load_any_campaign
+from perovflow.campaign.file.loading import load_campaign
 from perovflow.chemistry.formulas import parse_formula
 
 HEAD, ROWS = b"formula,e_form\n", 2_000_001
@@ -121,7 +121,7 @@ def loaded(campaign, key, value):
     for name in outer:
         place = place.setdefault(name, {})
     place[last] = value
-    return load_any_campaign(campaign)
+    return load_campaign(campaign)
 
 
 @settings(max_examples=1000)
@@ -140,7 +140,7 @@ def test_any_campaign_value_is_read_or_refused(key, value):
     with suppress(InputError):
         read = loaded(campaign, key, value)
         assert read.space.size >= 0
-        assert load_any_campaign(read.model_dump(mode="json")).setup == read.setup
+        assert load_campaign(read.model_dump(mode="json")).setup == read.setup
 
 
 @settings(max_examples=400)

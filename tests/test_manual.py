@@ -15,7 +15,7 @@ from ruamel.yaml import YAML
 from services import only
 
 import perovflow
-from perovflow.campaign.plan import load_any_campaign
+from perovflow.campaign.file.loading import load_campaign
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 PHASES = {"Ba": 0, "Ti": 0, "O2": 0, "BaO": -2.8, "TiO2": -3.5}
@@ -99,7 +99,7 @@ def test_programs(page, tmp_path, monkeypatch, capsys):
 def test_campaign_files(page):
     sites = [*map(YAML(typ="safe").load, blocks(ROOT / "docs" / "clusters.md", "yaml"))]
     for text in blocks(page, "yaml"):
-        campaigns = [load_any_campaign(YAML(typ="safe").load(text), site) for site in sites]
+        campaigns = [load_campaign(YAML(typ="safe").load(text), site) for site in sites]
         assert (campaigns[0].executor.type, campaigns[0].store.type) == ("slurm", "sqlite")
         assert (campaigns[-1].executor.type, campaigns[-1].store.type) == ("fireworks", "mongodb")
 

@@ -9,7 +9,7 @@ from services import PASSWORD
 
 import perovflow
 from perovflow import InputError, PerovflowError
-from perovflow.campaign.plan import load_campaign
+from perovflow.campaign.file.loading import load_campaign
 from perovflow.stores.database import COLLECTIONS, Database
 
 

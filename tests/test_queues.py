@@ -13,7 +13,7 @@ from services import job_folders, only, queued, replace_programs
 
 import perovflow
 from perovflow import InputError
-from perovflow.campaign.plan import load_campaign
+from perovflow.campaign.file.loading import load_campaign
 from perovflow.chemistry.formulas import parse_formula
 from perovflow.engines.choice import load_engine
 from perovflow.execution.choice import AnyExecutor
@@ -26,7 +26,7 @@ from perovflow.settings import validated
 from perovflow.stores.database import Database
 from perovflow.structures.cell import Cell
 from perovflow.workflows.attempts import task_of
-from perovflow.workflows.study import Calculations
+from perovflow.workflows.study import Study
 
 LARGE = {"nodes": 2, "cores": 64, "walltime": "8 h"}
 
@@ -128,9 +128,12 @@ def test_a_shortlist_is_packed_like_pre_relaxations_and_leaves_the_queue_to_dft(
     campaign = load_campaign(toy_campaign(engine=vasp | {"prerelax": False}), site)
 
     def tasks(engine, formulas):
-        new, attempts = Calculations(database.key, engine), [Attempt(submitted="", executor="")]
+        new, attempts = Study(engine), [Attempt(submitted="", executor="")]
         wanted = (new.of_formula("candidate", parse_formula(f), Cell()) for f in formulas)
-        return [task_of(each.updated(attempts=attempts), tmp_path) for each in wanted]
+        return [
+            task_of(each.updated(attempts=attempts, campaign=database.key), tmp_path)
+            for each in wanted
+        ]
 
     def asked():
         texts = ((job / "FW_submit.script").read_text() for job in job_folders(tmp_path))

@@ -23,7 +23,8 @@ from synthetic import synthetic_campaign
 
 import perovflow
 from perovflow import InputError
-from perovflow.campaign.results import open_campaign, ranking
+from perovflow.campaign.results import ranking
+from perovflow.campaign.store import open_campaign
 from perovflow.reporting import page as pages
 from perovflow.reporting.charts.predictions import covered
 from perovflow.reporting.charts.stability import stability

@@ -18,12 +18,12 @@ from perovflow.engines.potential import Potential
 from perovflow.engines.search import Searcher
 from perovflow.structures.build import start_from_formula
 from perovflow.structures.cell import Cell
+from perovflow.structures.families import PEROVSKITES
 from perovflow.structures.hosts import Host
 from perovflow.structures.neighbours import pairs_within
 from perovflow.structures.occupancies import apportioned
 from perovflow.structures.tilts import alternating, is_unrotated
 from perovflow.structures.topology import Octahedra, filled
-from perovflow.workflows.study import formula_start
 
 TOY = {"model": "toy"}
 MIXED_BARIUM = "Ba 0 0 0 .5; Sr 0 0 0 .5"
@@ -194,7 +194,7 @@ def test_a_search_permutes_only_within_partly_occupied_sites(
 def test_a_search_in_a_magnetic_host_keeps_its_moments(tmp_path):
     host, cell = Host.read(saved(tmp_path, magnetic())), Cell(ordering="search")
     searcher = Searcher(
-        formula_start(parse_formula("La0.5Sr0.5FeO3"), cell, host), Potential(**TOY).calculator
+        PEROVSKITES.built(parse_formula("La0.5Sr0.5FeO3"), cell, host), Potential(**TOY).calculator
     )
     searcher.run()
     for trial in searcher.trials:

@@ -121,7 +121,7 @@ def test_degenerate_tables(table):
 def test_train_takes_it_for_a_small_table_without_formulas(tmp_path):
     table, new = (pd.concat([doped(20, seed=k), doped(6, "Ag", k + 1)]) for k in (0, 2))
     model = perovflow.train(table, "e", features=FEATURES, output=tmp_path / "model")
-    assert model.small and model.validation.group.tolist() == ["all", "Ag", "Pt"]
+    assert model.kind == "small" and model.validation.group.tolist() == ["all", "Ag", "Pt"]
     stated = perovflow.predict(tmp_path / "model", new)
     assert stated.equals(perovflow.predict(model, new))
     assert (stated["mean"] - stated.e).abs().mean() < 0.03

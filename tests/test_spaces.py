@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import perovflow
 from perovflow import InputError
-from perovflow.campaign.plan import load_campaign
+from perovflow.campaign.file.loading import load_campaign
 from perovflow.chemistry.composition import Compositions, Perovskite
 from perovflow.chemistry.formulas import parse_formula
 from perovflow.chemistry.stoichiometries import FAMILIES, family
@@ -115,8 +115,9 @@ def test_screen_of_a_campaign_is_what_the_campaign_sees(monkeypatch, tmp_path):
     campaign = toy_campaign(sites={"A": "Sr K Y", "B": "Al Nb"})
     perovflow.screen(campaign, tmp_path / "all.csv")
     table, plan = pd.read_csv(tmp_path / "all.csv"), perovflow.check(campaign)
-    assert table.passed.tolist() == plan.screened.passed.tolist() and 0 < plan.candidates < len(
-        table
+    assert (
+        table.passed.tolist() == plan.space.screened.passed.tolist()
+        and 0 < plan.candidates < len(table)
     )
     assert perovflow.screen(table[["formula"]]).t.tolist() == table.t.tolist()
 

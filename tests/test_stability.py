@@ -106,7 +106,7 @@ def test_another_engine_computes_its_own_competing_phases(tmp_path):
 
 def test_a_phase_that_fails_leaves_no_height(tmp_path, monkeypatch):
     monkeypatch.setattr(
-        "perovflow.workflows.study.Calculations.of_phase",
+        "perovflow.workflows.study.Study.of_phase",
         lambda self, phase: self.of_element("La"),
     )
     assert (

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import command
+from surrogates import fit_surrogate
 
 import perovflow
 from perovflow import InputError
@@ -13,11 +14,10 @@ from perovflow.chemistry.candidates import Candidates
 from perovflow.chemistry.formulas import parse_formula
 from perovflow.chemistry.listing import read_compounds
 from perovflow.commands.training import training_rows
-from perovflow.learning import network
 from perovflow.learning.saving import MODEL_FORMAT
-from perovflow.learning.surrogate import Describer, Surrogate
 from perovflow.learning.threads import torch_threads
 from perovflow.learning.validation import random_folds
+from perovflow.papers import formation_network
 from perovflow.papers.formation_network import paper_features
 from perovflow.tables.reading import read_table
 
@@ -125,7 +125,7 @@ def test_a_model_file_holds_no_pickle_and_a_bad_one_is_named(model, made_up, tmp
 def test_a_saved_model_does_not_depend_on_the_shipped_tables(model, made_up, tmp_path, monkeypatch):
     model.save(tmp_path / "model")
     before = perovflow.predict(model, made_up)
-    for name in ("learning.knowledge.shipped_phases", "learning.surrogate.shipped_knowledge"):
+    for name in ("learning.priors.shipped_phases", "learning.surrogate.shipped_knowledge"):
         monkeypatch.setattr(f"perovflow.{name}", None)
     assert perovflow.predict(tmp_path / "model", made_up).equals(before)
 
@@ -140,13 +140,13 @@ def test_the_papers_features_mirror_an_undoped_site():
 
 
 def test_the_papers_network_gains_from_transfer(data, tmp_path, monkeypatch):
-    monkeypatch.setattr(network, "EPOCHS", 12)
+    monkeypatch.setattr(formation_network, "EPOCHS", 12)
     table = pd.read_csv(data / "mp2019_perovskites.csv")
     doped, source = table.query('family == "AA\'B2O6"')[::2], table.query("fold < 0")
     alone = perovflow.train(doped, "e_form", model="paper")
     helped = perovflow.train(doped, "e_form", source, output=tmp_path / "m", model="paper")
     assert helped.validation.mae[0] < alone.validation.mae[0]
-    assert [len(layer) for layer in helped.network.layers[::2]] == [512, 256, 128, 64, 32, 1]
+    assert [len(layer) for layer in helped.predictor.layers[::2]] == [512, 256, 128, 64, 32, 1]
     assert perovflow.predict(tmp_path / "m", doped).equals(perovflow.predict(helped, doped))
 
 
@@ -322,7 +322,7 @@ def test_the_reported_error_is_that_of_models_that_never_saw_the_rows(monkeypatc
         reported = perovflow.train(table, "e_hull").validation.iloc[0]
     rows, misses = training_rows(table, "e_hull"), []
     for fold in random_folds(rows, 5, 0)[:2]:
-        others = Surrogate.fit(rows[np.setdiff1d(range(60), fold)], Describer.of(rows))
+        others = fit_surrogate(rows[np.setdiff1d(range(60), fold)])
         misses += [others.predict(rows[fold])[0] - rows.target[fold]]
     assert reported.rows == 24 and reported.mae == pytest.approx(np.abs(misses).mean(), rel=1e-3)
 

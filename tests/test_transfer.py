@@ -9,18 +9,18 @@ from helpers import command
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
+from surrogates import compound_describer, expectation, fit_surrogate
 
 import perovflow
 from perovflow import InputError
 from perovflow.chemistry.composition import Compositions
 from perovflow.chemistry.formulas import parse_formula
+from perovflow.commands.training import load_model
 from perovflow.learning import diagnostics
 from perovflow.learning.bayesian import Estimate, student_t_comparison
 from perovflow.learning.dataset import Dataset, dataset, per_ev
 from perovflow.learning.diagnostics import Residuals, source_diagnostics
 from perovflow.learning.fits import Fits
-from perovflow.learning.saving import load_model
-from perovflow.learning.surrogate import Describer, Surrogate
 from perovflow.papers.vacancy_network import FEATURES, Topology, site_averages
 from perovflow.tables.reading import read_table
 
@@ -70,7 +70,7 @@ def rows_of(table, heading="e_vac"):
 
 def test_the_first_guess_follows_the_chemistry():
     formulas = ["SrCoO3", "LaCoO3", "La0.5Sr0.5MnO3", "LaFeO3", "SrTiO3", "LaAlO3"]
-    describer = Describer.of_compounds()
+    describer = compound_describer()
     rows = describer.describe(compositions(formulas))
     fits = Fits(describer.elements, {"e_vac": describer.expected("e_vac")})
     mean, std = fits.of("e_vac", rows, np.full(len(rows), np.nan)).predict(rows)
@@ -83,7 +83,7 @@ def test_the_first_guess_follows_the_chemistry():
 @given(st.integers(0, 7), st.sampled_from(["Fe", "Co", "Mn", "Cr"]))
 def test_holes_never_raise_the_first_guess(eighths, metal):
     formulas = [f"La{8 - k}Sr{k}{metal}8O24" for k in (eighths, eighths + 1)]
-    fewer, more = Describer.of_compounds().describe(compositions(formulas)).energies["e_vac"]
+    fewer, more = compound_describer().describe(compositions(formulas)).energies["reduction"]
     assert more <= fewer + 1e-9
 
 
@@ -92,13 +92,13 @@ def test_holes_never_raise_the_first_guess(eighths, metal):
 )
 def test_a_vacancy_energy_is_known_in_any_unit(heading, factor):
     assert per_ev(heading) == pytest.approx(factor)
-    assert Describer.of_compounds(starter=False).expected(heading).guess == "e_vac"
+    assert expectation(compound_describer(starter=False), heading).guess == "reduction"
 
 
 def test_the_guess_at_vacancies_leaves_other_targets_alone(pure):
-    describer, rows = Describer.of_compounds(), rows_of(pure)
-    guess = describer.describe_rows(rows).energies["e_vac"]
-    fit = Surrogate.fit(Dataset.of("", rows.perovskites, "gap", guess), describer).committee.first
+    describer, rows = compound_describer(), rows_of(pure)
+    guess = describer.describe_rows(rows).energies["reduction"]
+    fit = fit_surrogate(Dataset.of("", rows.perovskites, "gap", guess), describer).committee.first
     assert fit.base.guess != "e_vac" and not fit.vacancy_scale
 
 
@@ -107,7 +107,7 @@ def test_a_source_of_other_metals_helps_and_is_saved(data, tmp_path):
     own, source = table[table.B == "Mn"], table[table.B.isin(["Cr", "Ni", "V"])]
     known, new = own[::3], own.drop(own.index[::3])
     model = perovflow.train(known, "e_vac", source, output=tmp_path / "model")
-    assert model.surrogate.committee.pooled
+    assert model.predictor.committee.pooled
     helped, alone = (
         perovflow.predict(each, new)["mean"] for each in (model, perovflow.train(known, "e_vac"))
     )
@@ -121,7 +121,7 @@ def test_a_source_on_another_scale_does_no_harm(pure):
     others = rows[np.arange(2, len(rows), 3)]
     source = Dataset.of("other", others.perovskites, "e_vac", 7 - 2 * others.target)
     helped, alone = (
-        np.abs(Surrogate.fit(known, Describer.of_compounds(s)).predict(new)[0] - new.target).mean()
+        np.abs(fit_surrogate(known, compound_describer(s)).predict(new)[0] - new.target).mean()
         for s in ([source], [])
     )
     assert helped < 1.25 * alone
@@ -153,7 +153,7 @@ def test_the_ablation_finds_the_features_that_matter(pure, doped, tmp_path):
     found = perovflow.ablation(pure, doped, seeds=2, save=tmp_path / "best").set_index("without")
     assert len(found) == 7 and found.delta["none"] == 0 and (found.mse_std > 0).all()
     assert {*found.mse.nlargest(2).index} == {*found.test_mse.nlargest(2).index} == {"EN_A", "m_B"}
-    best = load_model(tmp_path / "best").vacancy_network
+    best = load_model(tmp_path / "best").predictor
     assert set(best.topology.used) == set(FEATURES) - {found.mse.idxmin()}
     # Only the weights of its own topology have been trained.
     assert best.layers[0].count_nonzero() == len(best.topology.used) * best.topology.width
@@ -249,7 +249,7 @@ def test_diagnose_does_not_judge_a_model_on_rows_it_has_seen(surrogate, pure, do
 
 
 def test_a_campaigns_source_is_judged_but_for_its_offset(pure):
-    describer = Describer.of_compounds([rows_of(pure)])
+    describer = compound_describer([rows_of(pure)])
     again = made_up(pure.formula.tolist(), 5)
     [source], rows = describer.sources, describer.describe_rows(rows_of(again))
     values = again.e_vac.to_numpy() + 0.7

@@ -3,14 +3,13 @@
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
-from perovflow.campaign.competition import Competition
-from perovflow.campaign.stability import CampaignHull
 
-from perovflow.campaign.plan import load_campaign
+from perovflow.campaign.file.loading import load_campaign
 from perovflow.records import Attempt, Outcome, Prediction, digest, run_folder
 from perovflow.stores.database import Database
 from perovflow.thermo.hull import Mixtures
-from perovflow.workflows.study import Calculations
+from perovflow.workflows.competing_phases import PhaseSource
+from perovflow.workflows.study import Study
 
 SITES = {
     "A": {"dopants": "Sr Ba Ca Pr Nd Sm Gd Y Na K"},
@@ -25,9 +24,8 @@ FAILING = 0.04
 BEGAN = datetime(2026, 1, 1, tzinfo=UTC)
 
 
-def _values(campaign, perovskites, random):
+def _values(hull, perovskites, random):
     """Somewhat above the real competing phases, so that the hull has its usual work."""
-    hull = CampaignHull(Competition(campaign, campaign.engine).as_findings())
     mixtures = Mixtures.of([p.counts for p in perovskites])
     smooth = mixtures.fractions @ random.uniform(0, 0.4, len(mixtures.numbers))
     heights = smooth - np.quantile(smooth, 0.02) + random.normal(0, 0.005, len(smooth))
@@ -40,17 +38,20 @@ def synthetic_campaign(folder, count, running=0, **settings):
     campaign = load_campaign({"host": "LaFeO3", "sites": SITES, "budget": count} | settings)
     random, passed = np.random.default_rng(0), np.flatnonzero(campaign.screened().passed)
     perovskites = campaign.space.perovskites(random.choice(passed, count, replace=False))
-    e_form, lattice = _values(campaign, perovskites, random)
+    phases = PhaseSource(campaign.competing_phases, campaign.engine, campaign.elements)
+    e_form, lattice = _values(phases.hull(campaign.conditions), perovskites, random)
     with Database.create(folder, campaign.store) as database:
         about = {
             "settings": campaign.model_dump(mode="json"),
             "setup": campaign.setup,
             "engine": campaign.engine.label,
+            "scheme": campaign.engine.scale_key,
+            "quantities": campaign.quantities,
             "candidates": len(passed),
         }
         database.save_campaign(database.campaign().model_copy(update=about))
-        database.note(**Competition(campaign, campaign.engine).findings())
-        new = Calculations(database.key, campaign.engine, campaign.setup)
+        database.note(phase_set=phases.phase_set())
+        new = Study(campaign.engine, campaign.setup)
         first, batch = new.of_formula("candidate", perovskites[0], campaign.cell), []
         for k, perovskite in enumerate(perovskites):
             cations = [e for e, share in perovskite.a + perovskite.b for _ in range(int(4 * share))]
@@ -59,6 +60,7 @@ def synthetic_campaign(folder, count, running=0, **settings):
             created = (BEGAN + timedelta(seconds=30 * k)).isoformat(timespec="microseconds")
             own = {
                 "id": name,
+                "campaign": database.key,
                 "folder": run_folder(name),
                 "formula": perovskite.formula,
                 "sites": perovskite.sites,
