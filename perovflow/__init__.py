@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from perovflow.commands.init import init as init
     from perovflow.commands.inputs import inputs as inputs
     from perovflow.commands.lpad import lpad as lpad
+    from perovflow.commands.orderings import orderings as orderings
     from perovflow.commands.relax import relax as relax
     from perovflow.commands.repair import cancel as cancel
     from perovflow.commands.repair import retry as retry
@@ -50,7 +51,6 @@ if TYPE_CHECKING:
     from perovflow.papers.scans import scan as scan
     from perovflow.properties.base import Property as Property
     from perovflow.properties.registry import register_property as register_property
-    from perovflow.studies.orderings import orderings as orderings
     from perovflow.workflows.recipes import NoResult as NoResult
 
 _HOMES = {
@@ -81,7 +81,7 @@ _HOMES = {
     "init": "commands.init",
     "inputs": "commands.inputs",
     "lpad": "commands.lpad",
-    "orderings": "studies.orderings",
+    "orderings": "commands.orderings",
     "predict": "commands.training",
     "register_calculator": "engines.calculators",
     "register_property": "properties.registry",

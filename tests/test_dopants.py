@@ -4,7 +4,7 @@ from itertools import combinations
 
 import numpy as np
 import pytest
-from ase.build import bulk, fcc111
+from ase.build import bulk, fcc111, mx2
 from ase.constraints import FixAtoms
 from helpers import ROOT, command, finished_steps, write_yaml
 from hypothesis import given
@@ -247,3 +247,48 @@ def test_any_text_is_read_or_refused(text, key):
         assert load_campaign(small(**{key: text})).configurations.rows.size
     except InputError as error:
         assert key in str(error)
+
+
+def mos2_campaign(folder, times, engine):
+    (sheet := mx2(vacuum=7)).set_pbc(True)
+    write_structure(sheet, folder / "MoS2", ["vasp"])
+    own = {"host": str(folder / "MoS2.vasp"), "supercell": [times, times, 1], "dopants": "O"}
+    return own | {"substitute": "S", "counts": 1, "budget": 1, "engine": engine}
+
+
+def test_one_oxygen_does_not_turn_on_u_for_the_whole_host(tmp_path, vasp):
+    with pytest.raises(InputError, match="Mo with U beside O or F and without U elsewhere"):
+        perovflow.check(mos2_campaign(tmp_path, 3, "potential"))
+    small, large = (
+        perovflow.run(mos2_campaign(tmp_path, n, vasp), tmp_path / str(n)).e_dopant[0]
+        for n in (3, 4)
+    )
+    host = ["Mo"] * 9 + ["S"] * 18
+    assert small == pytest.approx(binding([*host[:-1], "O"]) - binding(host), abs=1e-3)
+    assert large == pytest.approx(small, abs=0.05)
+    incars = map(Incar.from_file, tmp_path.glob("3/runs/*/*/*static/INCAR*"))
+    assert {incar.get("LDAU", False) for incar in incars} == {False}
+
+
+def test_one_dopant_does_not_make_the_whole_host_an_anion(tmp_path):
+    write_structure(bulk("Si", cubic=True), tmp_path / "Si", ["vasp"])
+    own = {"host": str(tmp_path / "Si.vasp"), "substitute": "Si", "dopants": "Al", "counts": 1}
+    own |= {"budget": 1, "executor": {"workers": 1}}
+    small, large = (
+        perovflow.run(own | {"supercell": times}, tmp_path / times).e_dopant[0]
+        for times in ("2x2x1", "2x2x2")
+    )
+    assert large == pytest.approx(small, abs=0.2) and 0.3 < large < 1.5
+
+
+def test_the_ranking_is_by_energy_whatever_the_dopant(tmp_path):
+    table = perovflow.run(small(budget=8), tmp_path)
+    assert table.e_dopant.is_monotonic_increasing and set(table.dopant) == {"Pt", "Ag"}
+
+
+def test_the_best_configuration_can_be_verified(tmp_path, vasp):
+    table = perovflow.run(small(budget=2, dopants="Pt", verify=1), tmp_path)
+    assert table.verdict.tolist() == ["inconclusive", ""]
+    by_dft = perovflow.verify(tmp_path, 1, vasp | {"functional": "pbesol"}).iloc[0]
+    assert by_dft.engine.startswith("vasp") and by_dft.verdict == "confirmed", by_dft.evidence
+    assert by_dft.e_dopant == pytest.approx(table.e_dopant[0], abs=1e-3)

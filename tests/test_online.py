@@ -96,3 +96,7 @@ def test_a_campaign_asks_once_and_never_stores_the_key(server, tmp_path):
     server.faults += [500] * 9
     assert perovflow.run(campaign, tmp_path / "c").equals(table)
     assert KEY.encode() not in (tmp_path / "c" / "store.sqlite").read_bytes()
+
+
+def test_the_references_are_named_by_the_date_of_their_data(server):
+    assert "data of 2023-02-11" in perovflow.hull(TABLE, "materials_project").references[0]

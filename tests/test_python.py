@@ -7,7 +7,8 @@ from ase.constraints import FixAtoms
 from atomate2.forcefields.jobs import ForceFieldStaticMaker
 from atomate2.vasp.flows.core import DoubleRelaxMaker
 from helpers import ROOT, toy_campaign
-from jobflow import Flow, run_locally
+from jobflow import Flow, JobStore, run_locally
+from maggma.stores import MemoryStore
 from monty.json import MontyDecoder, jsanitize
 from nbclient import NotebookClient
 from pymatgen.analysis.phase_diagram import PhaseDiagram
@@ -19,12 +20,11 @@ from perovflow.structures.slabs import fixed_atoms
 
 
 def outputs(flow, folder):
-    """As a queue would run it: from its serialised form."""
+    """As a queue would run it: from its serialised form. Gives the output of each of its parts."""
     stored = MontyDecoder().process_decoded(jsanitize(flow, strict=True, enum_values=True))
-    responses = run_locally(
-        stored, False, root_dir=folder, create_folders=True, ensure_success=True
-    )
-    return [responses[job.uuid][1].output for job, _ in flow.iterflow()]
+    store = JobStore(MemoryStore(), additional_stores={"data": MemoryStore()})
+    run_locally(stored, False, store, root_dir=folder, create_folders=True, ensure_success=True)
+    return [part.output.resolve(store) for part in flow]
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -32,7 +32,7 @@ def test_makers_compose_with_atomate2_both_ways(tmp_path):
     twice = DoubleRelaxMaker.from_relax_maker(perovflow.RelaxMaker()).make("CaTiO3")
     static = ForceFieldStaticMaker(force_field_name="SevenNet").make(twice.output.structure)
     after = perovflow.VacancyMaker(engine={"model": "toy"}, sites=1).make(static.output.structure)
-    _, relaxed, theirs, vacancy = outputs(Flow([twice, static, after]), tmp_path)
+    relaxed, theirs, vacancy = outputs(Flow([twice, static, after]), tmp_path)
     assert relaxed.e_form == pytest.approx(-3.556, abs=0.02)
     assert theirs.output.energy == pytest.approx(relaxed.energy, abs=1e-3)
     assert (vacancy.formula, vacancy.engine) == ("CaTiO3", "potential:toy")

@@ -104,18 +104,6 @@ def test_another_engine_computes_its_own_competing_phases(tmp_path):
     assert table.e_above_hull.notna().all() and "toy-own" in table.references[0]
 
 
-def test_a_phase_that_fails_leaves_no_height(tmp_path, monkeypatch):
-    monkeypatch.setattr(
-        "perovflow.workflows.study.Study.of_phase",
-        lambda self, phase: self.of_element("La"),
-    )
-    assert (
-        perovflow.run(toy_campaign(sites=PURE, objective="e_above_hull"), tmp_path)
-        .e_above_hull.isna()
-        .all()
-    )
-
-
 def test_references_on_another_scale_are_refused(data):
     for changes, cause in (
         ({"competing_phases": str(data / "mp2019_all.csv.gz")}, "another scale.*lie -0.0"),

@@ -22,6 +22,8 @@ def offer_toy(folder):
     (info := folder / "toy-1.dist-info").mkdir()
     (info / "METADATA").write_text("Metadata-Version: 2.1\nName: toy\nVersion: 1\n")
     points = "[perovflow.calculators]\ntoy = toy:CORRECTED\ntoy-own = toy:OWN\n"
+    points += "[perovflow.properties]\nbulk_modulus = outside:BULK_MODULUS\n"
+    points += "[perovflow.surrogates]\nforest = outside:Forest\n"
     (info / "entry_points.txt").write_text(points)
     sys.path.insert(0, str(folder))
     os.environ["PYTHONPATH"] = os.pathsep.join([str(folder), str(ROOT / "tests" / "support")])

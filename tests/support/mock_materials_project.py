@@ -9,7 +9,7 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from pymatgen.core import Composition
 
-KEY, PAGE = "k" * 32, 3
+KEY, PAGE, UPDATED = "k" * 32, 3, "2023-02-11T01:06:23Z"
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -48,6 +48,7 @@ class Handler(BaseHTTPRequestHandler):
                 "formula_pretty": f,
                 "formation_energy_per_atom": e - 0.3 * (kind != "GGA_GGA+U"),
                 "thermo_type": kind,
+                "last_updated": UPDATED,
             }
             for f, e in self.within(query["chemsys"].split(","))
             for kind in kinds
@@ -66,7 +67,10 @@ class Handler(BaseHTTPRequestHandler):
                     "chemical_formula_reduced": f,
                     "_mp_stability": {
                         "r2scan": {"formation_energy_per_atom": e - 0.3},
-                        "gga_gga+u": {"formation_energy_per_atom": e},
+                        "gga_gga+u": {
+                            "formation_energy_per_atom": e,
+                            "last_updated_thermo": UPDATED,
+                        },
                     },
                 },
             }

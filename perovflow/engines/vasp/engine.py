@@ -15,6 +15,7 @@ LOST_MOMENT = 0.05  # μB
 class Vasp(VaspSettings):
     """By default the Materials Project's GGA and GGA+U, with a limit on forces."""
 
+    section: ClassVar[str] = "vasp"
     slow_import: ClassVar[str] = "perovflow.engines.vasp.running"
 
     def dft_steps(self, start: Start) -> list[str]:

@@ -53,7 +53,6 @@ def _mesh(given: Any) -> Any:
 class VaspSettings(Dft):
     """All that decides VASP's inputs. `Vasp` adds the running."""
 
-    section: ClassVar[str] = "vasp"
     incidental: ClassVar[set[str]] = {"command", "gamma_command", "potcar_dir", "preset"}
     parallel: ClassVar[bool] = True
 
