@@ -25,7 +25,7 @@ def ran(flow, folder):
 def test_each_step_of_vasp_is_a_job_with_atomate2s_task_document(tmp_path, vasp):
     output, jobs = ran(perovflow.RelaxMaker(engine=vasp).make("LaFeO3"), tmp_path)
     steps = ["prerelax", "relax", "relax2", "static", "formation energy"]
-    names = [job["name"] for job in jobs if job["name"] != "next stage"]
+    names = [job["name"] for job in jobs if job["name"] not in ("next stage", "store_inputs")]
     assert names == ["build supercell", *(f"{s} LaFeO3" for s in steps), "perovflow relax"]
     (static,) = (job["output"]["task_document"] for job in jobs if job["name"] == "static LaFeO3")
     assert static["@class"] == "TaskDoc" and static["output"]["energy"] == output.energy
@@ -42,7 +42,8 @@ def test_vacancies_fan_out_and_agree_with_the_command(tmp_path):
 
 
 def test_orderings_and_verification_fan_out_to_dft(tmp_path, vasp):
-    lowest, jobs = ran(perovflow.GroundStateMaker(engine=vasp, top=2).make("La2CoFeO6"), tmp_path)
+    maker = perovflow.GroundStateMaker(engine=vasp | {"prerelax": True}, top=2)
+    lowest, jobs = ran(maker.make("CaTiO3"), tmp_path)
     assert lowest.engine.startswith("vasp") and sum("static" in j["name"] for j in jobs) == 2
     judged, jobs = ran(perovflow.VerificationMaker(engine=TOY).make("LaAlO3"), tmp_path)
     assert judged.verdict != "confirmed" and any("search" in job["name"] for job in jobs)
@@ -66,7 +67,7 @@ def test_the_same_flows_run_under_fireworks(tmp_path, vasp, mongo, mongo_store):
     store = JobStore(MongoURIStore(uri, "outputs"), {"data": MongoURIStore(uri, "data")})
     first = perovflow.RelaxMaker(engine=vasp).make("LaAlO3")
     second = perovflow.VacancyMaker(engine=TOY, sites=1).make(first.output.structure)
-    pad = LaunchPad(uri, uri_mode=True, strm_lvl="ERROR")
+    pad = LaunchPad(uri, name=mongo_store["database"], uri_mode=True, strm_lvl="ERROR")
     pad.reset("", require_password=False)
     pad.add_wf(flow_to_workflow(Flow([first, second]), store))
     with contextlib.chdir(tmp_path):

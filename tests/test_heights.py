@@ -44,8 +44,9 @@ def test_later_results_move_a_verdict_and_the_best(tmp_path, caplog):
     table = perovflow.run(common | {"formulas": [MIXED, "LaFeO3", "SrFeO3"]}, folder, workers=1)
     (after,) = perovflow.status(folder).verdicts
     mixing = by_toy(MIXED) - (by_toy("LaFeO3") + by_toy("SrFeO3")) / 2
-    assert before["e_above_hull"] < -1 and after["e_above_hull"] == pytest.approx(mixing, abs=1e-6)
-    assert f"{abs(1000 * mixing):.0f} meV/atom" in after["evidence"][0]
+    assert "LaFeO3" not in before["evidence"][0]
+    assert f"{-1000 * mixing:.0f} meV/atom below 0.5 LaFeO3 + 0.5 SrFeO3" in after["evidence"][0]
+    assert table.set_index("formula").e_above_hull[MIXED] == pytest.approx(mixing)
     last = [line for line in caplog.messages if "| best" in line][-1]
     assert f"best {table.formula[0]} {table.e_above_hull[0]:.3f}" in last
 
@@ -55,7 +56,7 @@ def test_heights_in_a_gas_are_named_for_each_cation_and_judged_for_each_atom(
     tmp_path, above, verdict
 ):
     file = phases_file(tmp_path, LaFeO3=by_toy("LaFeO3") - above)
-    goal = {"objective": "e_above_hull", "conditions": {"temperature": 900}, "verify": 1}
+    goal = {"objective": "e_above_hull", "conditions": {"temperature": 300}, "verify": 1}
     campaign = toy_campaign(sites={}, competing_phases=file, **goal)
     done = command("run", write_yaml(tmp_path / "c" / "campaign.yaml", campaign))
     row = perovflow.export(tmp_path / "c").query("kind == 'candidate'").iloc[0]
@@ -90,4 +91,4 @@ def test_a_potentials_search_is_never_given_a_height_on_the_hull_of_dft(tmp_path
     perovflow.run(toy_campaign(host="LaAlO3", sites={}, engine=vasp, **goal), tmp_path / "c")
     table = perovflow.export(tmp_path / "c").query("origin == 'potential'")
     assert len(table) and table.e_above_hull.isna().all()
-    assert not [line for line in caplog.messages if "search" in line and "e_above_hull" in line]
+    assert not [line for line in caplog.messages if ", search" in line and "e_above_hull" in line]

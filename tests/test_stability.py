@@ -36,7 +36,7 @@ def test_the_default_campaign_ends_with_verdicts_and_structures(tmp_path):
         "verify": 1,
     }
     done = command("run", file := write_yaml(tmp_path / "campaign.yaml", campaign))
-    assert "Ba0.5Sr0.5HfO3: metastable" in done.stdout and "lower bound" in done.stdout, done.stderr
+    assert "Ba0.5Sr0.5HfO3: metastable" in done.stdout and "less stable" in done.stdout, done.stderr
     assert all(word in done.stdout for word in ("Phonons", "hexagonal", "Predicted", "orderings"))
     steps, table = finished_steps(tmp_path), perovflow.run(file)
     assert finished_steps(tmp_path) == steps
@@ -108,7 +108,7 @@ def test_references_on_another_scale_are_refused(data):
     for changes, cause in (
         ({"competing_phases": str(data / "mp2019_all.csv.gz")}, "another scale.*lie -0.0"),
         ({"competing_phases": "optimade", "engine": {"model": "toy-own"}}, "a scale of its own"),
-        ({"competing_phases": str(data / "mp_entries_Ba-Ti-O.json.gz")}, "no entry with Ca"),
+        ({"competing_phases": str(data / "mp_entries_Ba-Ti-O.json.gz")}, "no entry with any of Ca"),
     ):
         with pytest.raises(PerovflowError, match=cause):
             perovflow.check(toy_campaign(**changes))
@@ -216,7 +216,9 @@ def test_once_does_not_verify_in_mid_campaign(tmp_path):
     assert "verification" not in set(perovflow.export(tmp_path).kind)
 
 
-def test_a_failed_verification_is_retried_and_a_stale_verdict_dropped(tmp_path, monkeypatch):
+def test_a_failed_verification_is_retried_and_its_verdict_follows_the_conditions(
+    tmp_path, monkeypatch
+):
     plain = toy_campaign(host="LaAlO3", sites={})
     campaign = plain | {"verify": {"engine": {"model": "toy", "fmax": 0.01}}}
     perovflow.run(plain, tmp_path)
@@ -225,4 +227,5 @@ def test_a_failed_verification_is_retried_and_a_stale_verdict_dropped(tmp_path, 
         assert perovflow.run(campaign, tmp_path).verdict[0] == "inconclusive"
     assert 0 < len(perovflow.status(tmp_path).failures) == perovflow.retry(tmp_path)
     assert "failed" not in " ".join(perovflow.verify(tmp_path).evidence)
-    assert perovflow.run(plain | {"conditions": {"temperature": 900}}, tmp_path).verdict[0] == ""
+    perovflow.run(plain | {"conditions": {"temperature": 900}}, tmp_path)
+    assert "900 K" in perovflow.status(tmp_path).verdicts[0]["evidence"][0]

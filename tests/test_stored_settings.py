@@ -30,9 +30,9 @@ def change_default(monkeypatch):
 
 def test_every_default_has_a_first_value():
     """A new setting goes into first_defaults.json with the value that changes nothing."""
-    first = first_defaults()
-    for section, present in present_defaults().items():
-        assert set(present) <= set(first[section]), section
+    first, present = first_defaults(), present_defaults()
+    for section in present.keys() - {"compositions", "dopant_sites"}:  # which no hash is made of
+        assert set(present[section]) - {"element"} <= set(first[section]), section
 
 
 def test_a_changed_default_is_another_setup(change_default):

@@ -93,7 +93,7 @@ class PhaseSource:
         found = competitors(file, ()).without_divalent_ytterbium()
         if not (cations := (self.elements - {"O"}) & found.phases.mixtures.symbols):
             raise SchemeError(
-                f"{file} has no entry with any of {', '.join(sorted(self.elements))}."
+                f"{file} has no entry with any of {', '.join(sorted(self.elements - {'O'}))}."
             )
         if cause := off_2020(found, cations):
             raise InputError(f"{file} is on another scale than {self.engine.label}: {cause}.")

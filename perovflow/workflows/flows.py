@@ -155,6 +155,4 @@ def recipe_flow(maker: RecipeSource, structure: "Structure | str", last: Any) ->
     built = _named(build_supercell(maker, structure), "build supercell")
     stages = _named(next_stage(maker, built.output["calculation"], []), "next stage")
     final = _named(last(stages.output), maker.name)
-    flow = Flow([built, stages, final], final.output, name=maker.name)
-    flow.uuid = final.uuid
-    return flow
+    return Flow([built, stages, final], final.output, name=maker.name, uuid=final.uuid)
