@@ -278,7 +278,7 @@ def test_one_dopant_does_not_make_the_whole_host_an_anion(tmp_path):
         perovflow.run(own | {"supercell": times}, tmp_path / times).e_dopant[0]
         for times in ("2x2x1", "2x2x2")
     )
-    assert large == pytest.approx(small, abs=0.2) and 0.3 < large < 1.5
+    assert large == pytest.approx(small, abs=0.2) and 0 < large < 1
 
 
 def test_the_ranking_is_by_energy_whatever_the_dopant(tmp_path):

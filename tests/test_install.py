@@ -1,12 +1,17 @@
 """An installed copy needs nothing of the checkout. It borrows this environment's dependencies."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
+import tomllib
+from importlib.metadata import packages_distributions
 
 import pytest
 from helpers import ROOT
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 
 def run(*arguments, **options):
@@ -36,3 +41,20 @@ def test_init_run_and_report(tmp_path, source):
     assert "The best of 1 computed" in run(program, "run", "c", **there)
     run(program, "report", "c", "-o", "c.html", **there)
     assert "potential:sevennet-0" in (tmp_path / "c.html").read_text("utf-8")
+
+
+def test_every_library_that_is_imported_is_declared():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    extras = [
+        v for k, v in project["optional-dependencies"].items() if k not in ("dev", "benchmarks")
+    ]
+    declared = {
+        canonicalize_name(Requirement(r).name) for r in sum(extras, project["dependencies"])
+    }
+    source = "".join(file.read_text("utf-8") for file in ROOT.glob("perovflow/**/*.py"))
+    imported = set(
+        re.findall(r"^ *(?:from (\w+)[\w.]* import |import (\w+)[\w.]*(?: as \w+)?$)", source, re.M)
+    )
+    owners = packages_distributions()
+    for name in {a or b for a, b in imported} - {"perovflow", *sys.stdlib_module_names}:
+        assert declared & set(map(canonicalize_name, owners.get(name, [name]))), name

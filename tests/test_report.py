@@ -214,7 +214,8 @@ def test_a_campaign_that_never_ran(browser, tmp_path):
     ("arguments", "cause"),
     [
         ({"directory": "nowhere"}, "No campaign has run"),
-        ({"output": "store.sqlite"}, "name a .html file"),
+        ({"output": "store.sqlite"}, "it is an input"),
+        ({"output": "r.pdf"}, "name a .html file"),
         ({"output": "nowhere/r.html"}, "its folder does not exist"),
         ({"figures": "f", "format": "jpg"}, "png, svg, pdf"),
         ({"figures": "store.sqlite"}, "not a folder"),

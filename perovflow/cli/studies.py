@@ -70,10 +70,10 @@ def compute(
     settings = engine, temperature, po2, references, atoms, workers, directory
     table = perovflow.compute(structures, properties, *settings, output, figure)
     units = table.attrs["units"]
-    emit(
-        table.drop(columns=["perovskite", "e_above_hull_unit", "references"], errors="ignore"),
-        output,
-    )
+    shown = table.drop(columns=["perovskite", "e_above_hull_unit", "references"], errors="ignore")
+    changes = {name: shown[name].round(4) + 0.0 for name in units}
+    changes |= {name: shown[name].map("{:g}".format) for name in {"temperature", "po2"} & {*shown}}
+    emit(shown.assign(**changes), output)
     if not output:
         print(f"Units: {', '.join(f'{name} in {unit}' for name, unit in units.items())}.")
         for references in table["references"].dropna().unique() if "references" in table else ():

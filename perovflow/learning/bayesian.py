@@ -62,7 +62,10 @@ def _log_posterior(points: Floats, groups: list[Floats]) -> Floats:
 
 
 def student_t_comparison(own: Floats, new: Floats, seed: int = 0) -> Posterior:
-    """By emcee's ensemble sampler."""
+    """By emcee's ensemble sampler, which copes with the hard edge at the smallest scale.
+
+    The small-data model's Hamiltonian sampler sticks there, and its intervals are too narrow.
+    """
     import emcee
 
     random = np.random.default_rng(seed)

@@ -68,7 +68,7 @@ def shapiro_wilk(residuals: Floats) -> Outcome:
 
 def breusch_pagan(residuals: Floats, regressors: Floats) -> Outcome:
     """Koenker's form, n R². A low p says that their size changes along the regressors."""
-    from statsmodels.stats.diagnostic import het_breuschpagan
+    from scipy.stats import chi2
 
     if len(residuals) < 4 or not _varies(residuals**2):
         return Outcome()
@@ -78,7 +78,10 @@ def breusch_pagan(residuals: Floats, regressors: Floats) -> Outcome:
     design = np.column_stack(
         [np.ones(len(residuals)), *((c - c.mean()) / c.std() for c in columns)]
     )
-    return Outcome(*map(float, het_breuschpagan(residuals / residuals.std(), design)[:2]))
+    squares = (residuals / residuals.std()) ** 2
+    explained = design @ np.linalg.lstsq(design, squares)[0]
+    statistic = len(squares) * explained.var() / squares.var()  # Koenker's n R²
+    return Outcome(float(statistic), float(chi2.sf(statistic, np.linalg.matrix_rank(design) - 1)))
 
 
 def kolmogorov_smirnov(first: Floats, second: Floats) -> Outcome:

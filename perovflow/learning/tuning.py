@@ -1,12 +1,21 @@
 """Sets the kernel's hyperparameters."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
+from torch.optim.rprop import rprop  # its class would import the compiler, which takes a second
 
 from perovflow.learning.kernel import Inputs, Kernel, sizes
 from perovflow.learning.observations import Observations, inverse_of
 
 STEPS = 30
+STRIDES: dict[str, Any] = {
+    "etaminus": 0.5,
+    "etaplus": 1.2,
+    "step_size_min": 0,
+    "step_size_max": 0.6,
+}
 BLOCK_ROWS = 1200
 MOST_ENTRIES = 2_200_000  # of the blocks' kernels together
 ROUNDING = 3e-4  # covers the errors of single precision
@@ -36,7 +45,7 @@ def tuned(
     blocks = _blocks(inputs, torch.arange(len(target), device=target.device))
     blocks = blocks[:: -(-len(blocks) // max(1, MOST_ENTRIES // len(blocks[0]) ** 2))]
     seen = [Observations.of(target[rows], floor[rows]) for rows in blocks]
-    strides, last = torch.full_like(deviations, 0.3), torch.zeros_like(deviations)
+    state = [torch.zeros_like(deviations)], [torch.full_like(deviations, 0.36)], [torch.zeros(())]
     for step in range(steps):
         deviations.requires_grad_()
         kernel, loss = Kernel(deviations, elements, width), deviations.square().sum() / 2
@@ -57,9 +66,7 @@ def tuned(
                 loss + (by_linear * embedded.linear).sum() + slope.diagonal() @ embedded.noise / 2
             )
             loss = loss + rough.scale @ (slope.float() * rest) @ rough.scale / 2
-        sign = torch.autograd.grad(loss, deviations)[0].sign()
-        turned = sign * last < 0
-        strides = torch.where(turned, strides / 2, (strides * 1.2).clamp(max=0.6))
-        last = torch.where(turned, 0, sign)
-        deviations = (deviations.detach() - strides * last).clamp(-6, 6)
+        gradients, deviations = [torch.autograd.grad(loss, deviations)[0]], deviations.detach()
+        rprop([deviations], gradients, *state, **STRIDES)
+        deviations.clamp_(-6, 6)
     return deviations

@@ -13,6 +13,7 @@ from perovflow.files import Where
 from perovflow.learning.dataset import Dataset
 from perovflow.papers.trainers import validated_vacancy_network
 from perovflow.papers.vacancy_network import FEATURES, VacancyNetwork
+from perovflow.properties.vacancy_energy import VACANCY_ENERGY
 from perovflow.tables.reading import Tabular
 from perovflow.tables.writing import write_table
 
@@ -43,7 +44,7 @@ def _summary(runs: pd.DataFrame) -> pd.DataFrame:
 def ablation(
     train: Tabular,
     test: Tabular | None = None,
-    target: str = "e_vac",
+    target: str = VACANCY_ENERGY.name,
     output: Where | None = None,
     seeds: int = 5,
     save: Where | None = None,
