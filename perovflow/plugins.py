@@ -18,6 +18,7 @@ class Registry(Generic[T]):
     def __init__(self, noun: str, group: str, built_in: Mapping[str, T]) -> None:
         self.noun, self.group, self.built_in = noun, group, dict(built_in)
         self.added: dict[str, T] = {}
+        self._loaded: dict[str, T] = {}
 
     def add(self, name: str, entry: T) -> None:
         if name.lower() in self.built_in:
@@ -27,11 +28,13 @@ class Registry(Generic[T]):
     def __getitem__(self, name: str) -> T:
         if (name := name.strip().lower()) in self.built_in:
             return self.built_in[name]
-        if name not in self.added:
+        if name in self.added:
+            return self.added[name]
+        if name not in self._loaded:
             installed = {point.name.lower(): point for point in entry_points(group=self.group)}
             if name not in installed:
                 known = [*self.built_in, *self.added, *installed]
                 hint = did_you_mean(name, known) or f" The choices are {', '.join(known)}."
                 raise InputError(f"unknown {self.noun} '{name}'.{hint}")
-            self.added[name] = installed[name].load()
-        return self.added[name]
+            self._loaded[name] = installed[name].load()
+        return self._loaded[name]

@@ -235,9 +235,8 @@ def test_cron_steps_reach_a_verdict_by_another_engine(tmp_path, site, vasp):
 
     assert until(verdict, seconds=400) in ("metastable", "unstable", "inconclusive")
     table = perovflow.export(tmp_path)
-    assert (
-        set(table.state) == {"done"}
-        and "lower bound" in perovflow.status(tmp_path).verdicts[0]["evidence"][0]
+    assert set(table.state) == {"done"} and "incomplete" in " ".join(
+        perovflow.status(tmp_path).verdicts[0]["evidence"]
     )
     assert {("phase", "potential"), ("phase", "dft"), ("verification", "dft")} < set(
         zip(table.kind, table.origin, strict=True)

@@ -12,7 +12,6 @@ from services import only
 import perovflow
 from perovflow import InputError, devices
 from perovflow.devices import DEVICE, torch_device
-from perovflow.engines import calculators
 from perovflow.engines.potential import Potential
 from perovflow.execution import local
 from perovflow.execution.local import Local
@@ -127,7 +126,6 @@ def test_a_job_builds_a_calculator_after_its_fork_and_once_in_a_lane(tmp_path, s
     (info / "entry_points.txt").write_text("[perovflow.calculators]\nforkless = forkless:SOURCE\n")
     (tmp_path / "forkless.py").write_text(FORKLESS)
     monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr(calculators, "REGISTERED", {})  # or later tests' workers would be sent it
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
     monkeypatch.setenv("BUILT", str(built := tmp_path / "built"))
     site["executor"]["resources"] = {"cores": 2, "pack": 4}

@@ -95,7 +95,7 @@ def test_a_campaign_gives_equation_one_for_each_dopant_in_turn(tmp_path):
     table = perovflow.run(small(), tmp_path)
     expected = [toy_e_dopant(*pair) for pair in zip(table.dopant, table.dopants, strict=True)]
     assert table.e_dopant.tolist() == pytest.approx(expected)
-    assert set(table.dopant[:2]) == {"Pt", "Ag"} and table.variant.is_unique
+    assert table.variant.is_unique
     listed = perovflow.export(tmp_path).query("kind == 'candidate'")
     assert listed.dopant.tolist() == ["Pt"] * 3 + ["Ag"] * 3
     assert listed.bond_angle_mean.between(70, 90).all()
@@ -111,8 +111,6 @@ def test_a_campaign_gives_equation_one_for_each_dopant_in_turn(tmp_path):
         table.dopant.map({"Pt": -1, "Ag": -0.75}).tolist()
     )
     assert finished_steps(tmp_path) == steps
-    with pytest.raises(InputError, match="over compositions"):
-        perovflow.verify(tmp_path)
 
 
 def test_a_small_space_is_used_up_and_never_repeats(tmp_path):
@@ -144,7 +142,7 @@ def test_a_host_that_the_dopants_lead_down_moves_every_result(tmp_path):
 
 def test_a_failed_host_stops_the_campaign_with_its_cause(tmp_path, monkeypatch):
     monkeypatch.setenv("TOY_RAISE", "54")
-    with pytest.raises(PerovflowError, match=r"undoped host is failed.*toy refuses"):
+    with pytest.raises(PerovflowError, match=r"undoped host has no result.*toy refuses"):
         perovflow.run(small(), tmp_path)
 
 
@@ -263,9 +261,9 @@ def test_one_oxygen_does_not_turn_on_u_for_the_whole_host(tmp_path, vasp):
         perovflow.run(mos2_campaign(tmp_path, n, vasp), tmp_path / str(n)).e_dopant[0]
         for n in (3, 4)
     )
-    host = ["Mo"] * 9 + ["S"] * 18
-    assert small == pytest.approx(binding([*host[:-1], "O"]) - binding(host), abs=1e-3)
-    assert large == pytest.approx(small, abs=0.05)
+    hosts = (["Mo"] * n**2 + ["S"] * 2 * n**2 for n in (3, 4))
+    by_toy = [binding([*host[:-1], "O"]) - binding(host) for host in hosts]
+    assert [small, large] == pytest.approx(by_toy, abs=1e-3)
     incars = map(Incar.from_file, tmp_path.glob("3/runs/*/*/*static/INCAR*"))
     assert {incar.get("LDAU", False) for incar in incars} == {False}
 

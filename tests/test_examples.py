@@ -36,7 +36,7 @@ def test_sites(file, tmp_path):
 
     campaign = load_campaign(ROOT / "workflows" / "vasp_ferrites.yaml", site=file)
     assert campaign.engine.incar["MAGMOM"] == {"Co": 2} and campaign.engine.magnetic_order == "G"
-    assert load_campaign(campaign.model_dump(mode="json")) == campaign
+    assert dict(load_campaign(campaign.model_dump(mode="json"))) == dict(campaign)
     if (executor := campaign.executor).type != "local":
         script = job_script(executor, executor.request("relax2", 80, parallel=True), 1, tmp_path)
         wanted = {"slurm": "--ntasks=128", "pbs": "2:ncpus=32", "slurm_potential": "00:30:00"}

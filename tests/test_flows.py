@@ -5,7 +5,7 @@ from urllib.parse import quote_plus
 
 import pytest
 from jobflow import Flow, JobStore, run_locally
-from maggma.stores import MemoryStore, MongoURIStore
+from maggma.stores import MemoryStore, MongoStore
 from services import PASSWORD
 
 import perovflow
@@ -64,7 +64,9 @@ def test_the_same_flows_run_under_fireworks(tmp_path, vasp, mongo, mongo_store):
 
     user = f"tester:{quote_plus(PASSWORD)}"
     uri = f"mongodb://{user}@127.0.0.1:{mongo.port}/{mongo_store['database']}?authSource=admin"
-    store = JobStore(MongoURIStore(uri, "outputs"), {"data": MongoURIStore(uri, "data")})
+    login = {"port": mongo.port, "username": "tester", "password": PASSWORD, "auth_source": "admin"}
+    outputs, large = (MongoStore(mongo_store["database"], n, "127.0.0.1", **login) for n in "ab")
+    store = JobStore(outputs, {"data": large})
     first = perovflow.RelaxMaker(engine=vasp).make("LaAlO3")
     second = perovflow.VacancyMaker(engine=TOY, sites=1).make(first.output.structure)
     pad = LaunchPad(uri, name=mongo_store["database"], uri_mode=True, strm_lvl="ERROR")

@@ -186,7 +186,7 @@ def test_mixed_entries_are_named(entries):
         ),
         (
             [e for e in entries if "Ti" not in e["composition"]],
-            r"no entry with Ti \(in BaTiO3, line 2\)",
+            r"no entry with Ti, so no row",
         ),
     ):
         with pytest.raises(PerovflowError, match=cause):
@@ -205,7 +205,7 @@ def test_mixed_entries_are_named(entries):
         ({"functional": ["r2SCAN"]}, {"run_type": ["GGA", "GGA+U", "PBE"]}, "R2SCAN against GGA"),
         ({"engine": ["gpaw:PBE"]}, {"engine": ["potential:sevennet-0"] * 3}, "none against MP2020"),
         ({"scheme": ["HSE06"]}, None, "HSE06 against GGA"),
-        ({"formula": ["BaCO3"]}, None, "no offline competing phases with C"),
+        ({"formula": ["BaCO3"]}, None, "has no entry with C"),
     ],
 )
 def test_mixed_or_bad_tables_are_named(table, references, cause):

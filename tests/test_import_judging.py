@@ -207,7 +207,8 @@ def test_a_lower_run_that_is_unsound_does_not_displace_a_sound_one(tmp_path):
 )
 def test_which_compounds_get_a_formation_energy(tmp_path, formula, changes, cause):
     metal = {"potcars": changes.get("potcars", {})}
-    write_run(tmp_path / "runs" / "Yb", bulk("Yb"), -1.5, **metal)
+    crystal = bulk("Yb", "hcp", a=3.53) if metal["potcars"] else bulk("Yb")
+    write_run(tmp_path / "runs" / "Yb", crystal, -1.5, **metal)
     atoms = perovflow.orderings(formula, (2, 2, 2), "none").structure[0] if "." in formula else None
     write_run(tmp_path / "runs" / "it", atoms or cell(formula), **changes)
     row = import_all(tmp_path / "runs").loc["it"]
@@ -354,6 +355,7 @@ def import_as_first_release(runs, monkeypatch):
     """It saw no flaw in any converged run, and stored nothing to compare a pair by."""
     with monkeypatch.context() as patch:
         patch.setattr(existing.suitability, "unsuitable", lambda *_: "")
+        patch.setattr("perovflow.thermo.formation.wrong_valence", lambda *_: "")
         patch.setattr("perovflow.campaign.imported.pairing._spin_mismatch", lambda *_: "")
         table = import_all(runs)
     with Database(runs.parent / "campaign") as database:

@@ -98,7 +98,7 @@ def test_screen_says_why_each_fell(tmp_path):
     pd.DataFrame({"formula": rows}).to_csv(tmp_path / "in.csv")
     done = command("screen", tmp_path / "in.csv", "-o", tmp_path / "out.csv")
     table = pd.read_csv(tmp_path / "out.csv", keep_default_na=False)
-    assert list(table) == ["formula", "charge_neutral", "t", "mu", "tau", "passed", "reason"]
+    assert " ".join(table) == "formula charge_neutral t mu tau passed reason formula_given"
     assert table.passed.tolist() == [True, True, False, False, False, False]
     assert table.reason[:4].tolist() == [
         "",

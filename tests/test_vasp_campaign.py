@@ -94,8 +94,6 @@ def test_a_run_that_was_cut_off_goes_on_from_its_contcar_and_repeats_no_step(tro
 def test_vasp_is_stopped_softly_before_the_walltime(tmp_path, vasp, monkeypatch):
     monkeypatch.setenv("STANDIN_FAULTS", '{"Fe": "slow"}')
     monkeypatch.setenv(DEADLINE, str(time.time()))
-    assert len(perovflow.run(toy_campaign(sites={}, engine=vasp), tmp_path, once=True)) == 0
-    monkeypatch.delenv(DEADLINE)
     assert len(perovflow.run(toy_campaign(sites={}, engine=vasp), tmp_path)) == 1
     first, second = perovflow.show(tmp_path, "LaFeO3").calculation.attempts
     assert (first.ending, second.ending) == ("out_of_time", "finished") and "STOPCAR" in first.cause

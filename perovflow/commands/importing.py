@@ -16,7 +16,7 @@ from perovflow.campaign.imported.rereading import replace_runs
 from perovflow.campaign.results import calculations_table
 from perovflow.campaign.store import open_or_create
 from perovflow.commands.destinations import writes
-from perovflow.engines.vasp.existing import imported, stamp, vasp_folders
+from perovflow.engines.vasp.existing import READER, imported, stamp, vasp_folders
 from perovflow.engines.vasp.outputs import OUTPUT
 from perovflow.errors import InputError
 from perovflow.execution.local import Local, usable_cores
@@ -145,7 +145,8 @@ def import_runs(
     workers = validated(Local, {"workers": workers}).workers or usable_cores()
     with _open(directory) as database:
         rows = database.rows(["id", "folder", "settings"], setup="imported")
-        known = {(row["folder"], row["settings"]["stamp"]): row["id"] for row in rows}
+        current = (row for row in rows if row["settings"].get("reader") == READER)
+        known = {(row["folder"], row["settings"]["stamp"]): row["id"] for row in current}
         ids = {folder: known.get((str(folder), stamp(folder))) for folder in folders}
         unread = [folder for folder in folders if not ids[folder]]
         results = iter(_read(unread, workers))

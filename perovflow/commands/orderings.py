@@ -11,14 +11,14 @@ from perovflow.chemistry.composition import Perovskite
 from perovflow.chemistry.formulas import parse_formula
 from perovflow.errors import InputError
 from perovflow.files import Where
-from perovflow.structures.build import named_orderings, seeded, tilted
+from perovflow.structures.build import framework_of, named_orderings, seeded, tilted
 from perovflow.structures.cell import Cell
 from perovflow.structures.enumeration import Arrangements, Kinds
 from perovflow.structures.files import is_file_name, write_structure
-from perovflow.structures.framework import Framework, site_symbols
+from perovflow.structures.framework import Framework
 from perovflow.structures.glazer import AUTO, UNTILTED_SYSTEM, glazer
 from perovflow.structures.hosts import Host
-from perovflow.structures.supercell import MAX_ATOMS, supercell_matrix
+from perovflow.structures.supercell import MAX_ATOMS
 from perovflow.structures.tilts import rattle
 
 if TYPE_CHECKING:
@@ -44,12 +44,7 @@ def _framework(
 ) -> Framework:
     if supercell is None:
         cell = Cell(tilt=tilt, max_atoms=MAX_ATOMS)
-        units = cell.units(perovskite, host.period if host else 0)
-        return (
-            host.framework(units, cell.waves)
-            if host
-            else Framework.cubic(supercell_matrix(units, cell.waves))
-        )
+        return framework_of(cell.units(perovskite, host.period if host else 0), cell, host)
     matrix = _matrix(supercell)
     if (
         atoms := round(np.linalg.det(matrix)) * (len(host.parent.sites) if host else 5)
@@ -105,15 +100,18 @@ def orderings(  # type: ignore[misc]
 
     They are distinct in the cubic parent, or in that of `tilt` or of the file `host`. `formula`
     may be such a file too. `supercell` multiplies the parent. `sqs` gives one quasirandom cell.
+    Each site of a file keeps its occupancy, unless `formula` is a fully ordered file.
     """
     given = formula if is_file_name(str(formula)) else host
     parent = Host.read(Path(given).expanduser()) if given else None
     perovskite = parent.composition if parent and given is formula else parse_formula(formula)
+    if parent and given is formula and all(len(site) == 1 for site in parent.parent.occupancies):
+        parent = parent.without_order()
     system = AUTO if tilt is None else glazer(tilt)
     framework = _framework(perovskite, parent, supercell, system)
     symmetric = framework if tilt is None else tilted(framework, perovskite, system)
-    wanted = site_symbols(perovskite, framework.units)
-    arrangements = Arrangements(symmetric.sites, framework.sublattices, wanted)
+    wanted = framework.wanted(perovskite)
+    arrangements = Arrangements(symmetric.sites, framework.groups, wanted)
     if count:
         return arrangements.count
     if limit < 1:

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from ase.build import bulk
+
 from perovflow.chemistry.composition import Perovskite, reduced_formula
 from perovflow.chemistry.elements import LOWEST_VALENCE
 from perovflow.engines.dft import MP_U
@@ -73,6 +75,8 @@ def _is_reference(facts: Facts, outcome: Outcome) -> bool:
         ground = reference_start(symbol).geometry.atoms()
     except SchemeError:
         ground = atoms
+    if symbol == "Yb" and not outcome.basis.get("Yb", "").startswith("Yb_3"):
+        ground = bulk("Yb")  # the divalent metal, which is over a third larger
     ratio = (atoms.get_volume() / len(atoms)) / (ground.get_volume() / len(ground))
     return bool(0.75 < ratio < 1.25) and not vacuum_axes(atoms)
 
