@@ -143,7 +143,8 @@ class Loop:
 
     def _report(self) -> None:
         """The best is named only as the ranking has it at that moment."""
-        best = self._note(last=not self.runner.busy) if self._news else None
+        last = not self.runner.busy and len(self.picker.taken) >= self.progress.total
+        best = self._note(last) if self._news else None
         while self._news:
             c = self._news.popleft()
             running, counts = len(self.runner.running), c.kind == "candidate"

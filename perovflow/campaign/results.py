@@ -102,6 +102,8 @@ def _add_heights(database: Database, rows: list[dict[str, Any]], every: list["Ro
     if hull := empty_hull(database):
         hull.learn(every)
         aimed_at = "e_above_hull" in database.campaign().quantities
+        if hull.by_engine and not (hull.computed or aimed_at):
+            return
         for row, columns in zip(rows, hull.columns(rows), strict=True):
             why = columns.pop("why", "") * (aimed_at and row["kind"] == "candidate")
             row |= columns | {"cause": row["cause"] or why}

@@ -11,7 +11,7 @@ from perovflow.learning.observations import Observations, inverse_of
 
 STEPS = 30
 STRIDES: dict[str, Any] = {
-    "etaminus": 0.5,
+    "etaminus": 0.6,
     "etaplus": 1.2,
     "step_size_min": 0,
     "step_size_max": 0.6,
