@@ -7,7 +7,9 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 quickstart: .venv/.installed
 	$(BIN)/perovflow run workflows/quickstart.yaml
 
+# The tests start Python thousands of times, so its sources are compiled first.
 test: .venv/.developer
+	$(BIN)/python -m compileall -q perovflow tests/support
 	$(BIN)/pytest -q --numprocesses 3 --dist loadgroup
 
 lint: .venv/.developer

@@ -1,6 +1,6 @@
 """Every command at a usual size and at ten times that, beside its fastest peer.
 
-    python benchmarks/commands.py [COMMAND...]
+    python benchmarks/commands.py [--no-peers] [COMMAND...]
 
 `command` is the whole process, and `peak` its memory or that of its largest worker. `python` is
 the same call where the libraries are imported already, as they are for the peer.
@@ -116,7 +116,10 @@ def measured(name, times, root):
         arguments = [name, *line.format(**workloads.words(times)).split()]
     found = []
     ways = [lambda: as_command(arguments), lambda: [forked(in_python, arguments)]]
-    for way in [*ways, *[lambda: [forked(peer, times)]] * bool(peer)]:
+    for way in [
+        *ways,
+        *[lambda: [forked(peer, times)]] * bool(peer and "--no-peers" not in sys.argv),
+    ]:
         with contextlib.chdir(shutil.copytree(given, root / "copy")):
             found += way()
         shutil.rmtree(root / "copy")
@@ -134,6 +137,6 @@ if __name__ == "__main__":
         if not module.name.endswith("__main__"):
             importlib.import_module(module.name)
     with tempfile.TemporaryDirectory() as folder:
-        for name in sys.argv[1:] or CASES:
+        for name in [word for word in sys.argv[1:] if word != "--no-peers"] or CASES:
             for times in (1, 10):
                 measured(name, times, Path(folder))

@@ -12,7 +12,7 @@ from pymatgen.core import Composition
 import perovflow
 from perovflow.chemistry.candidates import Candidates
 from perovflow.chemistry.stoichiometries import A_ELEMENTS, B_ELEMENTS
-from perovflow.thermo.competitors import subsystems
+from perovflow.thermo.phases import subsystems
 
 COUNT, SAMPLE = 70_000, 700
 

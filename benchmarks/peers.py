@@ -28,7 +28,7 @@ from perovflow.chemistry.candidates import Candidates
 from perovflow.chemistry.formulas import parse_formula
 from perovflow.structures.build import cubic_supercell
 from perovflow.structures.files import to_pymatgen
-from perovflow.thermo.competitors import subsystems
+from perovflow.thermo.phases import subsystems
 
 np.seterr(all="warn", under="ignore")  # importing shry makes them all errors
 

@@ -138,7 +138,7 @@ def test_a_table_in_the_other_formats(tmp_path):
         ("t.csv", "formula;e_form\nSrTiO3;-3,5\nCaTiO3;-3.6\n", "line 2: '-3,5'"),
         ("t.csv", TABLE.replace("KNbO3", '"KNbO3'), "line 4: a quotation mark"),
         ("t.csv", "formula,e_form,e_form\nSrTiO3,1,2\n", "two different columns"),
-        ("t.csv", "formula,e_form\n,GPa\nSrTiO3,-17\n", "not an energy per atom"),
+        ("t.csv", "formula,e_form\n,eV/cell\nSrTiO3,-17\n", "not an energy per atom"),
         ("t.csv", "", "is empty"),
         ("t.xlsx", "", "is empty"),
         ("t.xls", bytes.fromhex("d0cf11e0a1b11ae1") + bytes(500), "Save it as CSV"),

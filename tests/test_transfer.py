@@ -72,7 +72,7 @@ def test_the_first_guess_follows_the_chemistry():
     formulas = ["SrCoO3", "LaCoO3", "La0.5Sr0.5MnO3", "LaFeO3", "SrTiO3", "LaAlO3"]
     describer = compound_describer()
     rows = describer.describe(compositions(formulas))
-    fits = Fits(describer, {"e_vac": expectation(describer, "e_vac")})
+    fits = Fits(describer, {"e_vac": expectation(describer, "e_vac")}, "default")
     mean, std = fits.of("e_vac", rows, np.full(len(rows), np.nan)).predict(rows)
     assert (np.diff(mean) > 0).all() and 0 < mean[0] < 2 and 5 < mean[4] < 8
     assert ((std > 0.4) & (std < 4)).all()

@@ -2,11 +2,11 @@
 
 import logging
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from itertools import islice
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from joblib import Parallel, delayed
 
@@ -111,6 +111,11 @@ def _open(where: Where) -> Database:
     return open_or_create(folder, load_campaign(given).store if new else None)
 
 
+def _as_read(row: Mapping[str, Any]) -> tuple[str, str]:
+    """A run's folder, and the state that its files were in."""
+    return row["folder"], row["settings"]["stamp"]
+
+
 def _read(folders: list[Path], workers: int) -> Iterable[Calculation]:
     reading = Parallel(workers if len(folders) >= WORKERS_PAY_FROM else 1, return_as="generator")
     return reading(delayed(imported)(folder) for folder in folders)
@@ -145,16 +150,16 @@ def import_runs(
     workers = validated(Local, {"workers": workers}).workers or usable_cores()
     with _open(directory) as database:
         rows = database.rows(["id", "folder", "settings"], setup="imported")
-        current = (row for row in rows if row["settings"].get("reader") == READER)
-        known = {(row["folder"], row["settings"]["stamp"]): row["id"] for row in current}
+        known = {_as_read(r): r["id"] for r in rows if r["settings"].get("reader") == READER}
+        outdated = {_as_read(r): r["id"] for r in rows if _as_read(r) not in known}
         ids = {folder: known.get((str(folder), stamp(folder))) for folder in folders}
         unread = [folder for folder in folders if not ids[folder]]
         results = iter(_read(unread, workers))
         while batch := [c.updated(campaign=database.key) for c in islice(results, SAVE_EVERY)]:
             # A folder that was still running when it was last read has a result now.
-            replace_runs(
-                database, batch, [digest([c.folder, None]) for c in batch if c.state == "done"]
-            )
+            gone = [digest([c.folder, None]) for c in batch if c.state == "done"]
+            gone += [outdated[key] for c in batch if (key := _as_read(vars(c))) in outdated]
+            replace_runs(database, batch, gone)
             ids |= {Path(c.folder): c.id for c in batch}
             log.info("Read %d of %d folders.", sum(map(bool, ids.values())), len(folders))
         if unread:

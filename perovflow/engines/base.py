@@ -9,7 +9,6 @@ from typing import Any, ClassVar
 
 from perovflow.records import Geometry, Origin, Outcome, Scale, Scheme, Start, digest, scale_key
 from perovflow.settings import Settings
-from perovflow.structures.families import family_of
 
 # An executor sets it to the Unix time at which the calculation will be killed.
 DEADLINE = "PEROVFLOW_DEADLINE"
@@ -114,6 +113,8 @@ class Engine(Settings):
 
 def flaw(geometry: Geometry, start: Start) -> str | None:
     """Why a cell is no longer of the structure type that it started in, if so."""
+    from perovflow.structures.families import family_of  # which is slow to import
+
     return None if start.may_transform else family_of(start).flaw(geometry.atoms(), start)
 
 

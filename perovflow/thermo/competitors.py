@@ -1,7 +1,7 @@
 """Competing phases that a user brings: a table, or a file of pymatgen entries."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import combinations, compress
 from os import PathLike
@@ -205,13 +205,3 @@ def read_competitors(given: Tabular | Sequence[Any]) -> Competitors:
         return of_entries(entries, name)
     except (KeyError, TypeError, AttributeError, ZeroDivisionError, ValueError) as error:
         raise InputError(f"{name} has an entry that cannot be read: {error}") from None
-
-
-def subsystems(systems: Iterable[Iterable[str]], largest: int = 99) -> set[tuple[str, ...]]:
-    ordered = {tuple(sorted(system)) for system in systems}
-    return {
-        part
-        for whole in ordered
-        for k in range(1, min(len(whole), largest) + 1)
-        for part in combinations(whole, k)
-    }

@@ -8,20 +8,19 @@ import json
 import logging
 import os
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 from typing import Any
 
 import requests
-from platformdirs import user_cache_path
 from requests.adapters import HTTPAdapter, Retry
 
 from perovflow.chemistry.notation import element_counts
 from perovflow.errors import InputError, PerovflowError
-from perovflow.files import write_whole
+from perovflow.files import cache_folder, write_whole
 from perovflow.records import digest, now
-from perovflow.thermo.competitors import Competitors, subsystems
+from perovflow.thermo.competitors import Competitors
 from perovflow.thermo.hull import Hull
 from perovflow.thermo.labels import MP_2020
+from perovflow.thermo.phases import subsystems
 
 log = logging.getLogger(__name__)
 
@@ -33,10 +32,6 @@ MOST_SYSTEMS, MOST_PAGES = 100_000, 1000
 RETRIES = Retry(5, backoff_factor=1, status_forcelist=(429, 500, 502, 503, 504))
 
 Entry = tuple[str, float, str]  # formula, e_form, and the day on which that was last updated
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("PEROVFLOW_CACHE") or user_cache_path("perovflow"))
 
 
 def _get(session: requests.Session, address: str, query: dict[str, Any] | None) -> Any:

@@ -4,6 +4,7 @@ import csv
 from collections.abc import Iterable
 from functools import cache
 from importlib.resources import files
+from itertools import combinations
 from typing import NamedTuple
 
 from perovflow.chemistry.elements import LOWEST_VALENCE, NONMETALS
@@ -43,3 +44,13 @@ def shipped_phases() -> dict[System, list[Phase]]:
         if formula:
             listed.append(Phase(formula, prototype, cations, float(e_form)))
     return found
+
+
+def subsystems(systems: Iterable[Iterable[str]], largest: int = 99) -> set[tuple[str, ...]]:
+    ordered = {tuple(sorted(system)) for system in systems}
+    return {
+        part
+        for whole in ordered
+        for k in range(1, min(len(whole), largest) + 1)
+        for part in combinations(whole, k)
+    }

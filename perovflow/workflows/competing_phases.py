@@ -11,10 +11,17 @@ from perovflow.chemistry.ytterbium import ESTIMATED
 from perovflow.engines.base import Engine
 from perovflow.engines.potential import Potential
 from perovflow.errors import InputError, SchemeError
-from perovflow.files import write_whole
+from perovflow.files import cache_folder, write_whole
 from perovflow.records import PhaseSet, digest
 from perovflow.thermo.heights import ResultHull
-from perovflow.thermo.phases import OFFLINE_CATIONS, Phase, System, hull_of, shipped_phases
+from perovflow.thermo.phases import (
+    OFFLINE_CATIONS,
+    Phase,
+    System,
+    hull_of,
+    shipped_phases,
+    subsystems,
+)
 from perovflow.thermo.sources import OFFLINE, ONLINE, phase_source
 from perovflow.thermo.stability import Conditions
 
@@ -31,8 +38,6 @@ def offline_phases(
 ) -> dict[System, list[Phase]]:
     """Of each cation and pair within these sets. What is not shipped is computed, and cached."""
     from perovflow.structures.prototypes import prototypes
-    from perovflow.thermo.competitors import subsystems
-    from perovflow.thermo.online import cache_folder
 
     cations = (set(system) & OFFLINE_CATIONS for system in systems)
     wanted = sorted(subsystems(cations, 2), key=lambda system: (len(system), system))

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from perovflow.records import Judgement, Verification
-from perovflow.thermo.competitors import Competitors
 from perovflow.thermo.heights import ResultHull, Row, counts_of
 from perovflow.thermo.hull import Mixtures
 from perovflow.thermo.stability import RESOLUTION
@@ -60,6 +59,8 @@ def judged(
     if hull is None:
         doubts = ["There are no competing phases on its scale."] * bool(best["sites"])
         return _judgement(_with(shown, [], doubts), "", e_form=best["e_form"])
+    from perovflow.thermo.competitors import Competitors  # which imports pandas
+
     counts, unit = counts_of(best), hull.conditions.unit
     found = hull.heights([counts], np.array([best["e_form"]]))
     common = {"e_form": best["e_form"], "references": hull.name}

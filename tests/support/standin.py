@@ -18,6 +18,7 @@ import numpy as np
 from ase import Atoms
 
 VALENCE = 6.0
+MP_U = {"Co": 3.32, "Cr": 3.7, "Fe": 5.3, "Mn": 3.9, "Mo": 4.38, "Ni": 6.2, "V": 3.25, "W": 6.2}
 VERSION = os.environ.get("STANDIN_VERSION", "6.4.0")
 
 
@@ -160,8 +161,6 @@ tot          0.000   0.000   0.000   0.000
 
 def scheme_shift(incar, kinds, titles):
     """Zero for the Materials Project's settings, which are the potential's."""
-    from perovflow.engines.dft import MP_U
-
     shared = [incar.get("GGA", ["PE"]), incar.get("METAGGA"), float(incar["ENCUT"][0])]
     total = 0.0
     for k, (symbol, count) in enumerate(kinds):
