@@ -11,6 +11,7 @@ from typing import Any
 
 from perovflow.campaign.file.picks import goal_of
 from perovflow.campaign.imported.rereading import update_imported
+from perovflow.campaign.results import summarise
 from perovflow.chemistry.composition import Perovskite
 from perovflow.errors import InputError
 from perovflow.properties.registry import property_named
@@ -174,3 +175,5 @@ def upgrade(database: Database) -> None:
         database.save_campaign(Findings(key=key, phase_set=phase_set, verifications=shown, **kept))
     if record.format < FORMAT_VERSION:
         database.save_campaign(_record(record, database))
+        if record.settings:
+            summarise(database)

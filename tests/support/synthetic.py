@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 
 from perovflow.campaign.file.loading import load_campaign
+from perovflow.campaign.results import summarise
 from perovflow.records import Attempt, Outcome, Prediction, digest, run_folder
 from perovflow.stores.database import Database
 from perovflow.thermo.hull import Mixtures
@@ -88,4 +89,5 @@ def synthetic_campaign(folder, count, running=0, **settings):
             if len(batch) == 2000 or k == count - 1:
                 database.save(batch)
                 batch = []
+        summarise(database)
     return folder
